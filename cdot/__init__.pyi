@@ -1,0 +1,4 @@
+from .transport import Solution as Solution
+from .transport import solve as solve
+
+__version__: str
