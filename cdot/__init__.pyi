@@ -1,3 +1,9 @@
+from . import datasets as datasets
+from .tracking import CDOT as CDOT
+from .tracking import SequenceResult as SequenceResult
+from .tracking import StepReport as StepReport
+from .tracking import TrackingWarning as TrackingWarning
+from .tracking import fit_sequence as fit_sequence
 from .transport import Solution as Solution
 from .transport import solve as solve
 

@@ -1,0 +1,82 @@
+"""Checks on what the user passes in, with errors that name the cause."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
+
+UNLABELLED = -1
+
+
+def in_column_order(X: Any, names: NDArray | None, what: str) -> Any:
+    """A DataFrame's columns in the source's order. Anything else passes through."""
+    if names is None or not isinstance(X, pd.DataFrame) or X.columns.equals(pd.Index(names)):
+        return X
+    missing = [name for name in names if name not in X.columns]
+    unknown = [name for name in X.columns if name not in names]
+    if missing or unknown:
+        raise ValueError(
+            f"The columns of {what} differ from the source's: missing {missing}, unknown {unknown}."
+        )
+    return X[list(names)]
+
+
+def require_finite(rows: NDArray, names: NDArray | None, what: str) -> None:
+    finite = np.isfinite(rows)
+    if not finite.all():
+        row, column = np.argwhere(~finite)[0]
+        name = column if names is None else repr(names[column])
+        raise ValueError(
+            f"Found NaN or infinity in {what}, column {name} (first in row {row}). "
+            "Fill such cells first, for example with sklearn.impute.SimpleImputer."
+        )
+
+
+def encode_source_labels(y: ArrayLike, n_rows: int) -> tuple[NDArray, NDArray]:
+    """The distinct classes, and each row's position among them."""
+    if y is None:
+        raise ValueError("CDOT requires y to be passed, but the target y is None.")
+    labels = _one_label_a_row(y, n_rows, "the source")
+    if pd.isna(labels).any():
+        raise ValueError(
+            "Every row of the source needs a label, but y holds None or NaN. "
+            "Pass unlabelled rows to adapt."
+        )
+    if labels.dtype == object:
+        labels = pd.Series(labels, dtype=object).infer_objects().to_numpy()
+    check_classification_targets(labels)
+    classes, codes = np.unique(labels, return_inverse=True)
+    if len(classes) < 2:
+        raise ValueError(f"The source has only one class ({classes[0]}); it needs at least two.")
+    return classes, codes
+
+
+def encode_known_labels(y: ArrayLike | None, classes: NDArray, n_rows: int, what: str) -> NDArray:
+    """Each row's position in `classes`, or UNLABELLED where its label is None or NaN."""
+    codes = np.full(n_rows, UNLABELLED)
+    if y is None:
+        return codes
+    labels = _one_label_a_row(np.asarray(y, dtype=object), n_rows, what)
+    known = ~pd.isna(labels)
+    positions = {label: code for code, label in enumerate(classes.tolist())}
+    try:
+        codes[known] = [positions[label] for label in labels[known]]
+    except KeyError as error:
+        raise ValueError(
+            f"The label {error} in {what} is not one of the source's classes, {classes.tolist()}. "
+            "Mark unlabelled rows with None or NaN; a new class needs a new fit."
+        ) from None
+    return codes
+
+
+def _one_label_a_row(y: ArrayLike, n_rows: int, what: str) -> NDArray:
+    # NumPy would turn a NaN in a list of strings into the class "nan".
+    if isinstance(y, list | tuple) and pd.isna(np.asarray(y, dtype=object)).any():
+        y = np.asarray(y, dtype=object)
+    labels = column_or_1d(np.asarray(y), warn=True)
+    if len(labels) != n_rows:
+        raise ValueError(f"The lengths differ in {what}: {n_rows} rows and {len(labels)} labels.")
+    return labels

@@ -1,0 +1,79 @@
+"""The method of Ortiz-Jiménez et al., "Forward-Backward Splitting for Optimal Transport based
+Problems" (arXiv 1909.11448), section 2."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import softmax
+from sklearn.metrics.pairwise import euclidean_distances
+
+from .coupling import Solver
+from .inputs import UNLABELLED
+from .report import StepReport
+
+
+@dataclass(frozen=True)
+class PaperTrack:
+    """The source and its latest barycentric image, both centred and at unit total variance."""
+
+    centre: NDArray
+    scale: float
+    source: NDArray
+    labels: NDArray
+    image: NDArray
+    static: bool
+    started: bool = False
+
+    @classmethod
+    def start(cls, rows: NDArray, labels: NDArray, static: bool) -> Self:
+        centre = rows.mean(axis=0)
+        scale = float(np.sqrt(rows.var(axis=0).sum())) or 1.0
+        source = (rows - centre) / scale
+        return cls(centre, scale, source, labels, source, static)
+
+    @property
+    def mapped(self) -> NDArray:
+        return self.image * self.scale + self.centre
+
+    @property
+    def shares(self) -> NDArray:
+        return np.bincount(self.labels) / len(self.labels)
+
+    def embed(self, rows: NDArray) -> NDArray:
+        return (rows - self.centre) / self.scale
+
+    def advance(self, rows: NDArray, known: NDArray, solver: Solver) -> tuple[Self, StepReport]:
+        """Plain entropic OT for the first batch (eq. 2), then the regularized problem (eq. 3)."""
+        if (known != UNLABELLED).any():
+            raise ValueError('preset="paper" takes no labels after the source; the default does.')
+        if not self.started:
+            solver = replace(solver, class_reg=0.0, time_reg=0.0)
+        origin = self.source if self.static else self.image
+        coupling = solver.couple(origin, self.embed(rows), self.labels, anchor=self.image)
+        report = StepReport(
+            reason="the paper's method does not check its track",
+            drift=float(np.sqrt(((coupling.mapped - self.image) ** 2).sum(axis=1).mean())),
+            class_shares=tuple(self.shares.tolist()),
+            **coupling.figures,
+        )
+        return replace(self, image=coupling.mapped, started=True), report
+
+    def forecast(self) -> Self:
+        """The paper has no motion model: it expects the source to stay where it is."""
+        return self
+
+    def carry(self, rows: NDArray) -> NDArray:
+        return rows + self.scale * _nearby_move(self.embed(rows), self.source, self.image)
+
+    def carry_back(self, rows: NDArray) -> NDArray:
+        return rows + self.scale * _nearby_move(self.embed(rows), self.image, self.source)
+
+
+def _nearby_move(points: NDArray, start: NDArray, end: NDArray) -> NDArray:
+    """The moves from `start` to `end`, smoothed by a Gaussian kernel of Scott's bandwidth."""
+    n, d = start.shape
+    variance = (start.var(axis=0).mean() or 1.0) * n ** (-2 / (d + 4))
+    distances = euclidean_distances(points, start, squared=True)
+    return softmax(-distances / (2 * variance), axis=1) @ (end - start)
