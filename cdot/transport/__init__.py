@@ -1,0 +1,7 @@
+"""One coupling: entropic optimal transport with class, time and user-made regularizers."""
+
+from .api import solve
+from .problem import Regularizer
+from .solution import Solution, Trace
+
+__all__ = ["Regularizer", "Solution", "Trace", "solve"]

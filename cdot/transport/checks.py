@@ -1,0 +1,129 @@
+"""Turn the arguments of `solve` into clean arrays, or say what is wrong with them."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import psutil
+from array_api_compat import is_torch_array
+
+from .arrays import Array, cast, namespace
+
+_ALWAYS_FITS = 2**27  # bytes; asking the system costs more than a small solve
+
+
+def check_number(name: str, value: Any, *, positive: bool = False) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) < math.inf or (positive and not value):
+        bound = "above zero" if positive else "zero or more"
+        raise ValueError(f"{name} must be a finite number, {bound}; got {value!r}.")
+    return float(value)
+
+
+def as_array(name: str, value: Any, like: Array) -> Array:
+    """A finite float32 or float64 array, of the kind and on the device of `like`."""
+    array: Array
+    if is_torch_array(value):
+        array, real = value.detach(), not value.is_complex()
+    else:
+        try:
+            array = np.asarray(value)
+            array = array.astype(float) if array.dtype == object else array
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{name} is not an array of numbers: {error}") from None
+        real = array.dtype.kind in "biuf"
+    if not real:
+        raise ValueError(f"{name} must hold real numbers; its dtype is {array.dtype}.")
+    if like is not None:
+        array = namespace(like).asarray(array, device=like.device)
+    xp = namespace(array)
+    array = array if array.dtype == xp.float32 else cast(array, xp.float64)
+    if not xp.isfinite(array).all():
+        where = [int(axis[0]) for axis in xp.nonzero(~xp.isfinite(xp.atleast_1d(array)))]
+        raise ValueError(f"{name} holds NaN or infinity, first at index {where}.")
+    return array
+
+
+def as_clouds(source: Any, target: Any) -> tuple[Array, Array]:
+    """Both as NumPy arrays or, if either is a tensor, as tensors on its device."""
+    like = next((cloud for cloud in (source, target) if is_torch_array(cloud)), None)
+    source, target = _as_points("source", source, like), _as_points("target", target, like)
+    if source.shape[1] != target.shape[1]:
+        raise ValueError(
+            f"source has {source.shape[1]} features and target has {target.shape[1]}; "
+            "they must have the same."
+        )
+    return source, target
+
+
+def _as_points(name: str, value: Any, like: Array) -> Array:
+    points = as_array(name, value, like)
+    if points.ndim != 2 or 0 in points.shape:
+        raise ValueError(
+            f"{name} must be a matrix of points by features, with at least one of each; "
+            f"its shape is {tuple(points.shape)}."
+        )
+    return points
+
+
+def as_shaped(name: str, value: Any, like: Array, shape: tuple[int, ...], meaning: str) -> Array:
+    array = as_array(name, value, like)
+    if tuple(array.shape) != shape:
+        raise ValueError(f"{name} must have shape {shape}, {meaning}; got {tuple(array.shape)}.")
+    return array
+
+
+def as_weights(name: str, value: Any, points: Array) -> Array:
+    xp, count = namespace(points), len(points)
+    if value is None:
+        return xp.full((count,), 1 / count, dtype=xp.float64, device=points.device)
+    weights = cast(as_shaped(name, value, points, (count,), "one for each point"), xp.float64)
+    if weights.min() < 0 or weights.max() == 0:
+        raise ValueError(f"{name} must not be negative, nor all zero.")
+    return weights
+
+
+def common_mass(source_weights: Array, target_weights: Array) -> float:
+    source_mass, target_mass = float(source_weights.sum()), float(target_weights.sum())
+    if not math.isclose(source_mass, target_mass, rel_tol=1e-5):
+        raise ValueError(
+            f"source_weights sum to {source_mass:.6g} and target_weights to {target_mass:.6g}, "
+            "but a plan needs equal sums. Weights that are left out sum to 1."
+        )
+    return source_mass
+
+
+def as_class_codes(labels: Any, count: int) -> np.ndarray:
+    labels = np.asarray(labels.cpu() if is_torch_array(labels) else labels)
+    if labels.shape != (count,):
+        raise ValueError(
+            f"labels must have shape {(count,)}, one for each source point; got {labels.shape}."
+        )
+    unusable = "labels must all be known (no None or NaN), and of one type."
+    try:
+        classes, codes = np.unique(labels, return_inverse=True)
+        if any(label is None or label != label for label in classes):
+            raise ValueError(unusable)
+    except TypeError:
+        raise ValueError(unusable) from None
+    return codes
+
+
+def check_memory(like: Array, rows: int, columns: int, bytes_per_entry: float) -> None:
+    """Refuse a problem whose buffers would not fit, before any is allocated."""
+    needed = rows * columns * bytes_per_entry
+    if needed > _ALWAYS_FITS and needed > (free := _free_bytes(like)):
+        raise ValueError(
+            f"A {rows:,} x {columns:,} problem needs {needed / 1e9:,.1f} GB of memory, and "
+            f"{free / 1e9:,.1f} GB is free. Solve on a sample of the points, or use cdot.CDOT, "
+            "which samples by itself."
+        )
+
+
+def _free_bytes(like: Array) -> int:
+    if not getattr(like, "is_cuda", False):
+        return psutil.virtual_memory().available
+    from torch import cuda
+
+    cached = cuda.memory_reserved(like.device) - cuda.memory_allocated(like.device)
+    return cuda.mem_get_info(like.device)[0] + cached

@@ -1,0 +1,70 @@
+"""Bregman forward-backward splitting: the paper's Algorithm 1, with a step that sets itself."""
+
+import math
+
+from .arrays import Array, row_dots
+from .pace import Pace
+from .problem import Problem
+from .sinkhorn import Sinkhorn
+from .solution import Progress
+from .terms import ClassTerm, TimeTerm, UserTerm
+
+_BOLDEST = 1.0
+_MOST_MOMENTUM = 0.98
+
+
+def safe_step(problem: Problem) -> float:
+    """A constant step that always descends, from the terms' smoothness relative to the entropy."""
+    squared_diameter = 4 * float(row_dots(problem.target, problem.target).max())
+    return 1 / max(problem.class_reg + problem.time_reg * squared_diameter / 2, 1)
+
+
+class ForwardBackward:
+    """Equation 9: a gradient step on J in log P, then Sinkhorn's projection (equation 11)."""
+
+    def __init__(self, sinkhorn: Sinkhorn, tol: float, step: float | None) -> None:
+        problem = sinkhorn.problem
+        self._sinkhorn, self._tol = sinkhorn, tol
+        self._time = TimeTerm(sinkhorn) if problem.time_reg else None
+        self._dense: list[ClassTerm | UserTerm] = [ClassTerm(sinkhorn)] if problem.class_reg else []
+        if problem.regularizer is not None:
+            self._dense.append(UserTerm(sinkhorn))
+        self._terms = [*self._dense, self._time] if self._time else self._dense
+        self._constant = None if step is None else Pace.constant(step * problem.reg)
+        self._boldness, self._streak = _BOLDEST, 0
+        self._residual = math.inf
+
+    def iterate(self) -> Progress:
+        sinkhorn = self._sinkhorn
+        if not self._terms:
+            sinkhorn.balance(self._tol / 2)
+            return Progress(sinkhorn.dual, 2 * sinkhorn.error)
+        if self._residual < math.inf:
+            low_rank = self._time.held if self._time else None
+            sinkhorn.set_gradient(low_rank, [term.held for term in self._dense])
+        # Far from the optimum, an exact projection would be wasted.
+        sinkhorn.balance(max(self._tol / 4, min(self._residual, 0.5) / 100))
+        readings = [term.step(sinkhorn, self._pace()) for term in self._terms]
+        excess, decrement, alignment = map(sum, zip(*readings, strict=True))
+        self._streak = self._streak + 1 if alignment >= 0 else 0
+        self._residual = math.sqrt(decrement)
+        return Progress(sinkhorn.dual + excess, max(self._residual, 2 * sinkhorn.error))
+
+    def _pace(self) -> Pace:
+        momentum = min(self._streak / (self._streak + 3), _MOST_MOMENTUM)
+        return self._constant or Pace(0.0, self._boldness, min(self._boldness, 1) * momentum)
+
+    def slow_down(self) -> bool:
+        """Halve the steps, as far as the safe one. Return whether there was room to."""
+        if self._constant or not self._terms:
+            return False
+        self._boldness /= 2
+        safe = Pace.constant(safe_step(self._sinkhorn.problem))
+        if self._sinkhorn.problem.regularizer is None and self._boldness < safe.plain:
+            self._constant = safe
+        return self._boldness > 1e-6
+
+    def result(self) -> tuple[Array, Array]:
+        """The plan and the mapped source. No iteration may follow."""
+        mapped = self._sinkhorn.barycentres()
+        return self._sinkhorn.plan(out=self._sinkhorn.kernel), mapped

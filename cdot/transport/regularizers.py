@@ -1,0 +1,49 @@
+"""The terms of J in the paper's equation 6, each as a value and a gradient."""
+
+from collections.abc import Sequence
+
+from . import checks
+from .arrays import Array, cast, namespace, row_dots
+from .problem import Problem
+
+SMOOTHING = 1e-15
+"""Added to each entry inside a group's norm, so that an empty group has a gradient: zero."""
+
+
+def class_penalty(plan: Array, classes: Sequence[slice]) -> float:
+    """The group lasso (equation 4): the norms of each class's part of each column, summed."""
+    return float(sum(_column_norms(plan[rows]).sum() for rows in classes))
+
+
+def class_gradient(plan: Array, classes: Sequence[slice]) -> Array:
+    parts = [plan[rows] / _column_norms(plan[rows]) for rows in classes]
+    return namespace(plan).concat(parts)
+
+
+def _column_norms(group: Array) -> Array:
+    group = group + SMOOTHING
+    return namespace(group).sqrt((group * group).sum(0))
+
+
+def time_penalty(mapped: Array, anchor: Array, weights: Array) -> float:
+    """The barycentric regularizer (equation 5): how far the source lands from its anchor."""
+    stray = mapped - anchor
+    return float(weights @ cast(row_dots(stray, stray), weights.dtype))
+
+
+def time_gradient(mapped: Array, anchor: Array) -> Array:
+    """The (n, d) factor of the gradient, which in full is this times the target's transpose."""
+    return 2 * (mapped - anchor)
+
+
+def user_penalty(problem: Problem, user_plan: Array) -> tuple[float, Array]:
+    """The value and gradient of the user's regularizer, in the solver's units and order."""
+    assert problem.regularizer is not None
+    layout = problem.layout
+    user_plan = cast(user_plan, layout.dtype)
+    gradient = problem.regularizer.gradient(user_plan)
+    gradient = checks.as_shaped(
+        "The regularizer's gradient", gradient, user_plan, layout.shape, "as the plan has"
+    )
+    value = float(problem.regularizer.value(user_plan)) / (problem.reg * layout.mass)
+    return value, layout.select(gradient) / problem.reg

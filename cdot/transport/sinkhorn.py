@@ -1,0 +1,145 @@
+"""Sinkhorn's algorithm, the backward step of both solvers."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from . import fused, passes
+from .anderson import Anderson
+from .arrays import Array, cast, namespace, row_dots, safe_log
+from .problem import Problem
+
+_LARGEST_LOG_SCALING = 15.0
+_ROUNDS = 40
+_BLUNT = 30.0
+_ANNEALING_RATE = 4.0
+
+
+class Sinkhorn:
+    """The entropic plan for the problem's cost plus a gradient, held as diag(u) K diag(v).
+
+    The rows always have their weights. `balance` brings the columns to theirs, starting from
+    the potential that the last gradient left.
+    """
+
+    def __init__(self, problem: Problem, dtype: Any) -> None:
+        self.problem, self.dtype = problem, dtype
+        self.xp = xp = namespace(problem.target)
+        self.passes = fused if xp is np else passes
+        self.kernel = self.new_buffer()
+        self.error = math.inf
+        """The L1 distance from the column sums to their weights."""
+        self._sweeps = _sweeps_per_round(self.kernel)
+        self._anderson = Anderson(problem.target_weights, noise=4 * xp.finfo(dtype).eps)
+        self._target = cast(problem.target, dtype)
+        self._pull = cast(2 * problem.source, dtype) if problem.cost is None else None
+        self._scale = 1.0
+        self.set_gradient(None, ())
+        self._anneal()
+
+    def new_buffer(self) -> Array:
+        return self.xp.zeros(
+            self.problem.shape, dtype=self.dtype, device=self.problem.target.device
+        )
+
+    def set_gradient(self, low_rank: Array | None, dense: Sequence[Array]) -> None:
+        """Add to the cost the dense matrices, and `low_rank` times the target's transpose."""
+        cost = self.problem.cost
+        self._low_rank, self._dense = low_rank, [*dense] if cost is None else [*dense, cost]
+        self._absorbed: Array | None = None
+
+    def _anneal(self) -> None:
+        """Find a starting potential, by solving blunter problems first."""
+        problem = self.problem
+        stages = math.ceil(math.log(max(problem.typical_cost / _BLUNT, 1), _ANNEALING_RATE))
+        self._scale = _ANNEALING_RATE**-stages
+        squares = row_dots(problem.target, problem.target)
+        self._next = self._log_weights() - self._scale * (problem.cost is None) * squares
+        for _ in range(stages):
+            # Mass that one stage leaves misplaced is far slower to move in the next.
+            self.balance(max(2 / problem.typical_cost, 1e-4))
+            self._scale *= _ANNEALING_RATE
+            self._next = _ANNEALING_RATE * (self._next - self._log_weights()) + self._log_weights()
+            self._absorbed = None
+
+    def _log_weights(self) -> Array:
+        return self.xp.log(self.problem.target_weights)
+
+    def balance(self, tolerance: float) -> None:
+        """Scale the columns until `error` is within the tolerance, or for a bounded time."""
+        if self._absorbed is None:
+            self._anderson.restart()
+        for _ in range(_ROUNDS):
+            start = self._next
+            image = self._round(start)
+            if self.error <= tolerance:
+                self._next = image
+                return
+            self._next = self._anderson.propose(start, image, self.dual)
+
+    def _round(self, potential: Array) -> Array:
+        """Sweep a few times from a column potential, and return the one that comes next."""
+        xp, a, b = self.xp, self.problem.source_weights, self.problem.target_weights
+        if self._absorbed is None or abs(potential - self._absorbed).max() > _LARGEST_LOG_SCALING:
+            self._absorb(potential)
+        following = xp.exp(potential - self._absorbed)
+        for _ in range(self._sweeps):
+            self.column_scaling = following
+            self._row_sums, column_sums = self.passes.sweep(self.kernel, a, following)
+            following = b / column_sums
+        self.error = float(abs(self.column_scaling * column_sums - b).sum())
+        self.dual = self._absorbed_dual + float(
+            b @ xp.log(self.column_scaling) - a @ xp.log(self._row_sums)
+        )
+        return self._absorbed + xp.log(following)
+
+    def _absorb(self, potential: Array) -> None:
+        """Build the kernel afresh, with the potential inside it."""
+        pull = self._pull
+        if self._low_rank is not None:
+            pull = -self._low_rank if pull is None else pull - self._low_rank
+        if pull is None:
+            self.kernel[...] = 0
+        else:
+            self.xp.matmul(pull, self._target.T, out=self.kernel)
+        for matrix in self._dense[1:]:
+            self.kernel -= matrix
+        first = self._dense[0] if self._dense else None
+        self._peaks = self.passes.exponentiate(self.kernel, first, self._scale, potential)
+        self._absorbed = potential
+        a, b = self.problem.source_weights, self.problem.target_weights
+        self._absorbed_dual = float(b @ potential + a @ (safe_log(a) - self._peaks)) - 1
+
+    @property
+    def row_scaling(self) -> Array:
+        return self.problem.source_weights / self._row_sums
+
+    @property
+    def row_potential(self) -> Array:
+        """The f for which the plan is a exp(f + g - reduced cost - gradient)."""
+        return -self._peaks - self.xp.log(self._row_sums)
+
+    def average(self, values: Array) -> Array:
+        """Each row's mean of `values`, which has a row for each target point."""
+        means = self.kernel @ (values * cast(self.column_scaling, self.dtype)[:, None])
+        means *= cast(1 / self._row_sums, self.dtype)[:, None]
+        return means
+
+    def barycentres(self) -> Array:
+        return self.average(self._target)
+
+    def plan(self, out: Array | None = None) -> Array:
+        """The plan itself. Written over the kernel, it ends the use of this gradient."""
+        if out is self.kernel:
+            self._absorbed = None
+        plan = self.xp.multiply(self.kernel, cast(self.column_scaling, self.dtype), out=out)
+        plan *= cast(self.row_scaling, self.dtype)[:, None]
+        return plan
+
+
+def _sweeps_per_round(kernel: Array) -> int:
+    """As many as take about the time of the bookkeeping between rounds."""
+    entries = 500_000 if isinstance(kernel, np.ndarray) else 500_000_000
+    return max(1, min(entries // math.prod(kernel.shape), 4))
