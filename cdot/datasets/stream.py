@@ -22,8 +22,9 @@ class Domain:
     y_test: np.ndarray
 
     def __post_init__(self) -> None:
-        _check_lengths(f"domain {self.name!r}", self.X, self.y)
-        _check_lengths(f"the test set of domain {self.name!r}", self.X_test, self.y_test)
+        _store_as_arrays(self, "X", "y", "X_test", "y_test")
+        _check_shapes(f"domain {self.name!r}", self.X, self.y)
+        _check_shapes(f"the test set of domain {self.name!r}", self.X_test, self.y_test)
 
     @classmethod
     def scored_on_itself(cls, name: str, X: np.ndarray, y: np.ndarray) -> Self:
@@ -57,7 +58,10 @@ class Stream:
     protocol: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        _check_lengths("the source", self.X, self.y)
+        _store_as_arrays(self, "X", "y")
+        object.__setattr__(self, "domains", tuple(self.domains))
+        object.__setattr__(self, "warmup", tuple(map(np.asarray, self.warmup)))
+        _check_shapes("the source", self.X, self.y)
         if not any(domain.is_scored for domain in self.domains):
             raise ValueError(f"Stream {self.name!r} has no domain to score after its source.")
 
@@ -93,7 +97,7 @@ def from_batches(
     rng = np.random.default_rng(random_state)
     domains = []
     for title, X, y in batches:
-        _check_lengths(f"batch {title!r}", X, y)
+        _check_shapes(f"batch {title!r}", X, y)
         order = rng.permutation(len(X))
         domains.append(Domain.scored_on_itself(title, np.asarray(X)[order], np.asarray(y)[order]))
     if n_warmup < 0 or len(domains) < n_warmup + 2:
@@ -107,6 +111,16 @@ def from_batches(
     )
 
 
-def _check_lengths(where: str, X: np.ndarray, y: np.ndarray) -> None:
+def _store_as_arrays(frozen: object, *names: str) -> None:
+    for name in names:
+        object.__setattr__(frozen, name, np.asarray(getattr(frozen, name)))
+
+
+def _check_shapes(where: str, X: np.ndarray, y: np.ndarray) -> None:
+    if np.ndim(X) < 2 or np.ndim(y) != 1:
+        raise ValueError(
+            f"In {where}, X has shape {np.shape(X)} and y has shape {np.shape(y)}. X needs two or "
+            "more dimensions, and y one."
+        )
     if len(X) != len(y):
         raise ValueError(f"There are {len(X)} rows and {len(y)} labels in {where}.")

@@ -1,9 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import ndimage
 from sklearn.datasets import load_digits
 
-from cdot.datasets import digits, from_batches, moons, rotate_images, rotate_points
+from cdot.datasets import Domain, Stream, digits, from_batches, moons, rotate_images, rotate_points
 
 
 def test_moons_follow_the_papers_protocol():
@@ -68,3 +69,11 @@ def test_bad_batches_are_named():
         from_batches("s", [("a", X, y), ("b", X, y[:2])])
     with pytest.raises(ValueError, match="has 1 batches"):
         from_batches("s", [("a", X, y)])
+
+
+def test_a_stream_takes_frames_and_lists():
+    frame, y = pd.DataFrame({"a": [1.0, 2.0]}), ["x", "y"]
+    stream = Stream("s", frame, y, [Domain.scored_on_itself("1", frame, y)], warmup=[frame])
+    assert {type(X) for X in [stream.X, stream.y, *stream.targets, *stream.warmup]} == {np.ndarray}
+    with pytest.raises(ValueError, match=r"y has shape \(2, 1\)"):
+        Domain.scored_on_itself("1", frame, frame)

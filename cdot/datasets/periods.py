@@ -1,0 +1,171 @@
+"""Cutting rows into periods, in time order."""
+
+import re
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from pandas.tseries.api import guess_datetime_format
+
+QUARTER = r"^(\d{4})[- ]?Q([1-4])$"
+
+
+class Period(NamedTuple):
+    """A stretch of time, and the positions of its rows in time order."""
+
+    name: str
+    rows: np.ndarray
+
+
+def split_periods(
+    times: pd.Series,
+    every: str | float | None = None,
+    batch_size: int | None = None,
+    time_format: str | None = None,
+) -> list[Period]:
+    """Group rows by their time, earliest first. Periods with no rows are left out.
+
+    `every` is a width where times are numbers, and a pandas frequency such as "6h", "D", "W",
+    "M", "Q" or "Y" where they are dates. `batch_size` cuts after every so many rows instead.
+    With neither, each distinct time is a period.
+    """
+    if every is not None and batch_size is not None:
+        raise ValueError("Cut by a length of time or by a batch size, not both.")
+    if batch_size is not None and batch_size < 1:
+        raise ValueError(f"The batch size must be 1 or more, not {batch_size}.")
+    ordered = parse_times(times, time_format).reset_index(drop=True).sort_values(kind="stable")
+    rows = ordered.index.to_numpy()
+    if not len(rows):
+        return []
+    if batch_size is not None:
+        starts = range(0, len(rows), batch_size)
+        return [Period(f"batch {n}", rows[s : s + batch_size]) for n, s in enumerate(starts, 1)]
+    codes, keys = pd.factorize(ordered if every is None else _period_of(ordered, every))
+    by_period = np.split(rows[np.argsort(codes, kind="stable")], np.bincount(codes).cumsum()[:-1])
+    return [Period(*period) for period in zip(_names(keys), by_period, strict=True)]
+
+
+def parse_times(times: pd.Series, time_format: str | None = None) -> pd.Series:
+    """Return a column as numbers, dates or durations, so that it sorts by time and not as text.
+
+    An ordered categorical keeps its own order. Dates that read differently day-first and
+    month-first are refused unless `time_format` (as in `strptime`) settles it.
+    """
+    _refuse(times, times.isna(), "is empty")
+    is_ordered = isinstance(times.dtype, pd.CategoricalDtype) and times.cat.ordered
+    if isinstance(times.dtype, pd.PeriodDtype):
+        return times.dt.to_timestamp()
+    if is_ordered or times.dtype.kind in "mM":
+        return times
+    if time_format is None and times.dtype.kind in "iuf":
+        _refuse(times, np.isinf(times), "is not finite")
+        return times
+    text = times.astype(str).str.strip()
+    if time_format is not None:
+        dates = _to_dates(text, time_format)
+        _refuse(times, dates.isna(), f"does not match the time format {time_format!r}")
+        return dates
+    counts = text.str.removeprefix(_shared_word(text))
+    if len(text) and pd.to_numeric(counts.iloc[:1], errors="coerce").isna().all():
+        return _infer_dates(text)
+    numbers = pd.to_numeric(counts, errors="coerce")
+    _refuse(times, ~np.isfinite(numbers), "is not a number, as the first time is")
+    return numbers
+
+
+def _shared_word(text: pd.Series) -> str:
+    """The word that starts every time, as in "week 9" and "week 10", if there is one."""
+    word = re.match(r"[^\W\d_]+[ _-]?", text.iloc[0]) if len(text) else None
+    return word[0] if word and text.str.startswith(word[0]).all() else ""
+
+
+def _infer_dates(text: pd.Series) -> pd.Series:
+    if re.fullmatch(QUARTER, text.iloc[0]):
+        text = text.str.replace(QUARTER, lambda q: f"{q[1]}-{3 * int(q[2]) - 2}", regex=True)
+    first = text.iloc[:1]
+    is_iso = _to_dates(first, "ISO8601").notna().all()
+    forms = ["ISO8601"] if is_iso else _plausible_formats(first.iloc[0])
+    attempts = [_to_dates(text, form) for form in forms if _to_dates(first, form).notna().all()]
+    best = max(attempts, key=pd.Series.count, default=pd.Series([pd.NaT]))
+    _refuse(text, best.isna(), "is not a number, nor a date in one known form. Give a time format")
+    for rival in attempts:
+        if rival.notna().all():
+            advice = "Give a time format, such as %d/%m/%Y or %m/%d/%Y"
+            _refuse(text, rival != best, f"can be read as more than one date. {advice}")
+    return best
+
+
+def _plausible_formats(sample: str) -> list[str]:
+    with warnings.catch_warnings(action="ignore"):  # pandas warns when it overrules `dayfirst`
+        guesses = {guess_datetime_format(sample, dayfirst=first) for first in (False, True)}
+    # Nobody writes year, day, month.
+    forms = {f for f in guesses if f and not (f.startswith("%Y") and f[3:5] == "%d")}
+    forms.add("%b %Y")
+    # "May" is both a full and a short name.
+    forms |= {f.replace(*names) for f in forms for names in [("%B", "%b"), ("%b", "%B")]}
+    return sorted(forms | _spreadsheet_formats(sample))
+
+
+def _spreadsheet_formats(sample: str) -> set[str]:
+    """Numeric dates that pandas does not guess: a two-digit year, or a 12-hour clock."""
+    match = re.fullmatch(r"\d\d?([/.-])\d\d?\1(\d{4}|\d\d)( \d\d?:\d\d(:\d\d)?( [AP]M)?)?", sample)
+    if not match:
+        return set()
+    separator, year, clock, seconds, half_day = match.groups("")
+    tail = "%Y" if len(year) == 4 else "%y"
+    if clock:
+        tail += f" {'%I' if half_day else '%H'}:%M{seconds and ':%S'}{half_day and ' %p'}"
+    return {separator.join([*order, tail]) for order in [("%d", "%m"), ("%m", "%d")]}
+
+
+def _to_dates(text: pd.Series, form: str) -> pd.Series:
+    try:
+        return pd.to_datetime(text, format=form, errors="coerce")
+    except ValueError:  # the offsets differ, as they do across daylight saving time
+        return pd.to_datetime(text, format=form, errors="coerce", utc=True)
+
+
+def _period_of(times: pd.Series, every: str | float) -> pd.Series:
+    if times.dtype.kind == "M":
+        return _calendar_period(times.dt.tz_localize(None), every)
+    if times.dtype.kind == "m":
+        return times.dt.floor(every)
+    width = pd.to_numeric(every, errors="coerce")
+    if times.dtype.kind not in "iuf" or not 0 < width < np.inf:
+        raise ValueError(
+            f"Column {times.name!r} holds no dates, so it cannot be cut every {every!r}. "
+            "A column of numbers takes a positive number."
+        )
+    # Rounded, because 0.3 / 0.1 is just under 3.
+    return np.floor((times / width).round(9)) * width
+
+
+def _calendar_period(dates: pd.Series, every: str | float) -> pd.Series:
+    try:
+        step = pd.Period(dates.iloc[0], freq=str(every)).freq
+    except ValueError as error:
+        raise ValueError(
+            f"Dates cannot be cut every {every!r}. Use a frequency such as 15min, 6h, D, 7D, W, "
+            "M, Q or Y."
+        ) from error
+    if step.n < 1:
+        raise ValueError(f"A period must have a positive length, not {every!r}.")
+    units = dates.dt.to_period(step.base).array.asi8
+    # Multiples of days count from the first day; of hours, months and so on, from round times.
+    origin = units[0] if step.base in ("D", "W") else 0
+    starts = units - (units - origin) % step.n
+    return pd.Series(pd.PeriodIndex.from_ordinals(starts, freq=step.base))
+
+
+def _names(keys: pd.Index) -> list[str]:
+    if keys.dtype.kind == "f":
+        return [f"{key:.15g}" for key in keys]
+    return list(keys.astype(str))
+
+
+def _refuse(times: pd.Series, bad: pd.Series, problem: str) -> None:
+    if bad.any():
+        row = int(np.argmax(bad))
+        value = "" if pd.isna(times.iloc[row]) else f", {str(times.iloc[row])!r},"
+        raise ValueError(f"The time in row {row + 1} of column {times.name!r}{value} {problem}.")
