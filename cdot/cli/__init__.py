@@ -10,9 +10,9 @@ from collections.abc import Sequence
 
 import cdot
 
-from . import demo
+from . import bench, demo
 
-COMMANDS = {"demo": demo}
+COMMANDS = {"demo": demo, "bench": bench}
 
 USER_ERRORS = (ValueError, OSError, ImportError, MemoryError)
 

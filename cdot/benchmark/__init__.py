@@ -1,0 +1,5 @@
+"""Fair, repeatable comparisons of methods on drifting streams."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,14 @@
+from .baselines import ChainedOT as ChainedOT
+from .baselines import OneShotOT as OneShotOT
+from .baselines import SelfTraining as SelfTraining
+from .baselines import SourceOnly as SourceOnly
+from .conformance import check_method as check_method
+from .figures import plot_accuracy as plot_accuracy
+from .figures import plot_matrices as plot_matrices
+from .method import Method as Method
+from .registry import get_method as get_method
+from .registry import method_names as method_names
+from .results import Results as Results
+from .runner import Scores as Scores
+from .runner import evaluate as evaluate
+from .sweep import run_benchmark as run_benchmark

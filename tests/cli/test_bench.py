@@ -1,0 +1,102 @@
+import re
+import sys
+
+import pandas as pd
+import pytest
+
+from cdot.cli import main
+
+PLUGIN = """
+from cdot.benchmark import Method, SelfTraining
+from cdot.datasets import Dataset, moons
+
+METHOD = Method(SelfTraining(), "a method from elsewhere")
+DATA = Dataset(lambda random_state: moons(n_steps=2, random_state=random_state), "two steps")
+"""
+ENTRY_POINTS = """
+[cdot.methods]
+mine = my_plugin:METHOD
+heavy = library_that_is_absent:METHOD
+[cdot.datasets]
+short = my_plugin:DATA
+"""
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    (tmp_path / "my_plugin.py").write_text(PLUGIN)
+    yield
+    sys.modules.pop("my_plugin", None)
+
+
+@pytest.fixture
+def installed_plugin(tmp_path, monkeypatch):
+    info = tmp_path / "my_plugin-1.0.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Name: my-plugin\nVersion: 1.0\n")
+    (info / "entry_points.txt").write_text(ENTRY_POINTS)
+    monkeypatch.syspath_prepend(tmp_path)
+
+
+def bench(line):
+    return main(["bench", *line.split()])
+
+
+def test_a_table_files_and_pictures_then_a_resumed_run(tmp_path, capsys):
+    line = "--datasets moons --methods source-only cdot --seeds 2"
+    assert bench(line) == 0
+    assert re.search(r"moons +cdot +[\d.]+ +(9\d|100)\.\d ± ", capsys.readouterr().out)
+    assert {file.name for file in (tmp_path / "results").iterdir()} == {
+        *["runs", "results.json", "runs.csv", "summary.csv", "summary.md"],
+        *["accuracy.png", "matrix-moons.png"],
+    }
+    assert bench(line) == 0
+    assert "4 of 4 runs were already there" in capsys.readouterr().out
+
+
+def test_moons_and_rotated_mnist_land_in_one_table(data_folder):
+    line = "--datasets moons rotated-mnist --methods source-only --seeds 1 --no-full-matrix"
+    assert main(["bench", *line.split(), "--data", str(data_folder)]) == 0
+    moons, mnist = pd.read_csv("results/summary.csv")["online"]
+    assert (moons, mnist) == pytest.approx((0.56, 0.27), abs=0.05)
+
+
+def test_other_packages_add_methods_and_data_sets(installed_plugin, capsys):
+    assert bench("--list") == 0
+    listing = capsys.readouterr().out
+    for entry in ["mine +a method from", "short +two steps", "heavy +not available", "moons +two"]:
+        assert re.search(entry, listing)
+    assert bench("--datasets short --methods mine --seeds 1") == 0
+    assert re.search(r"short +mine +\d", capsys.readouterr().out)
+
+
+def test_a_module_in_the_working_folder_needs_no_install(capsys):
+    assert bench("--datasets my_plugin:DATA --methods my_plugin:METHOD --seeds 1") == 0
+    assert re.search(r"my_plugin:DATA +my_plugin:METHOD +\d", capsys.readouterr().out)
+
+
+def test_missing_data_is_reported_and_the_rest_runs(capsys):
+    assert bench("--datasets keystroke moons --methods source-only --seeds 2 --data .") == 1
+    output = capsys.readouterr()
+    assert re.search(r"moons +source-only +\d", output.out)
+    (line,) = output.err.splitlines()
+    assert "keystroke.csv is missing" in line
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("--datasets moon", "Did you mean 'moons'"),
+        ("--methods my_plugin:ABSENT", "no attribute 'ABSENT'"),
+        ("--methods my_plugin:DATA", "not an instance of a scikit-learn estimator"),
+        ("--methods absent:METHOD", "No module named 'absent'"),
+        ("--seeds 0", "at least one seed"),
+        ("--out my_plugin.py", "Not a directory"),
+    ],
+)
+def test_a_mistake_is_one_line(line, cause, capsys):
+    assert bench(line) == 2
+    (message,) = capsys.readouterr().err.splitlines()
+    assert cause in message
