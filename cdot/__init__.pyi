@@ -1,9 +1,11 @@
+from . import benchmark as benchmark
 from . import datasets as datasets
 from .tracking import CDOT as CDOT
 from .tracking import SequenceResult as SequenceResult
 from .tracking import StepReport as StepReport
 from .tracking import TrackingWarning as TrackingWarning
 from .tracking import fit_sequence as fit_sequence
+from .tracking import load as load
 from .transport import Solution as Solution
 from .transport import solve as solve
 

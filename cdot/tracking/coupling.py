@@ -1,12 +1,16 @@
 """The door from tracking to the solver: the weights of the objective, and the device."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
 
 from ..transport import solve
+
+ROUGH_TOL = 5e-3
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,30 @@ class Solver:
             "residual": float(solution.residual),
         }
         return Coupling(self._to_host(solution.plan), self._to_host(solution.mapped), figures)
+
+    def rough_plan(self, cost: NDArray, source_weights: NDArray) -> NDArray:
+        """A plain entropic plan, good enough for one round of an alternation."""
+        # With a cost of our own, the points only give the sizes.
+        source, target = (self._to_device(np.zeros((size, 1))) for size in cost.shape)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            solution = solve(
+                source,
+                target,
+                reg=self.reg,
+                source_weights=self._to_device(source_weights),
+                tol=ROUGH_TOL,
+                max_iter=3,
+                cost=self._to_device(cost),
+            )
+        return self._to_host(solution.plan)
+
+    def check_device(self) -> None:
+        try:
+            self._to_device(np.zeros(1))
+        except ImportError as error:
+            raise ImportError('device needs PyTorch: pip install ".[deep]"') from error
+        except (AssertionError, RuntimeError, TypeError) as error:
+            raise ValueError(f"device={self.device!r} cannot be used: {error}") from error
 
     def _to_device(self, array: NDArray) -> Any:
         if self.device is None:

@@ -1,137 +1,249 @@
 """The scikit-learn estimator."""
 
 import copy
-from collections.abc import Iterable
+import os
+import warnings
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import ClassifierMixin, clone
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import TransformerTags, check_random_state
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
-from . import inputs
-from .coupling import Solver
+from . import inputs, storage
+from .base import Parameters, as_transformer
+from .labelling import representative_rows
 from .paper import PaperTrack
-from .report import StepReport
+from .report import StepReport, TrackingWarning
+from .sampling import in_blocks, stratified_sample
+from .source import Source
+from .track import Track
 
 MIN_BATCH_ROWS = 3
+_SAVED = (
+    *("classes_", "n_features_in_", "feature_names_in_", "history_", "metadata_"),
+    *("_column_names", "_n_columns", "_seed", "_track", "_previous"),
+)
+_NOT_SAVED = ("classifier", "transformer")
 
 
-class CDOT(ClassifierMixin, BaseEstimator):
-    """A classifier that follows a drifting stream by optimal transport.
+class CDOT(ClassifierMixin, Parameters):
+    """A classifier that follows a drifting stream by optimal transport, with no new labels.
 
     Parameters
     ----------
-    preset : "auto" or "paper".
-    reg, class_reg, time_reg : the weights of the entropy, the class term and the time term,
-        relative to the total variance of the source. None takes the preset's value.
-    cost : measure the cost from the last mapped source ("sequential") or the original ("static").
-    classifier : a scikit-learn classifier, fitted on the mapped source at each step. 1-NN if None.
-    device : a torch device on which to solve the couplings. None uses NumPy.
-    random_state : the seed.
-    """
+    preset : "auto" takes every choice from the source. "paper" is the method of Ortiz-Jiménez
+        et al. (arXiv 1909.11448), which needs its weights tuned.
+    reg, class_reg, time_reg : the weights of the entropy, the class term and the time term. None
+        takes the preset's. They are relative to the source's total variance under "paper", and
+        to a cost in nats under "auto".
+    cost : under "paper", measure from the last mapped source ("sequential") or the original
+        ("static").
+    classifier : a scikit-learn classifier to fit on the mapped source at each step, in place of
+        the preset's own.
+    transformer : a scikit-learn transformer or a function that turns rows or images into the
+        features to track. A copy is fitted on the source. `mapped_`, `transform` and
+        `inverse_transform` then give features.
+    max_rows : under "auto", the most rows of the source to keep, and of a batch to adapt on.
+    device : a torch device, such as "cuda", on which to solve the couplings. None uses NumPy.
+    random_state : the seed for sampling.
 
-    def __init__(
-        self,
-        preset: str = "auto",
-        *,
-        reg: float | None = None,
-        class_reg: float | None = None,
-        time_reg: float | None = None,
-        cost: str = "sequential",
-        classifier: Any = None,
-        device: str | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.preset = preset
-        self.reg = reg
-        self.class_reg = class_reg
-        self.time_reg = time_reg
-        self.cost = cost
-        self.classifier = classifier
-        self.device = device
-        self.random_state = random_state
+    Attributes
+    ----------
+    classes_ : the labels, in the order of `predict_proba` and of each report's class shares.
+    history_ : a StepReport for each batch so far.
+    mapped_, mapped_labels_ : the source carried to the latest batch, and its labels.
+    metadata_ : a dict of JSON values and arrays, saved with the model, for the caller's own use.
+    """
 
     def fit(self, X: ArrayLike, y: ArrayLike, warmup: Iterable[ArrayLike] = ()) -> Self:
         """Learn the labelled source, then adapt through the unlabelled `warmup` batches."""
-        for name, choices in (("preset", ("auto", "paper")), ("cost", ("sequential", "static"))):
-            if getattr(self, name) not in choices:
-                raise ValueError(f"{name} must be one of {choices}, not {getattr(self, name)!r}.")
-        self._solver()
-        rows = self._rows(X, "the source", reset=True)
+        self._check_parameters()
+        if self.__sklearn_is_fitted__():
+            del self._track
+        rows = self._source_rows(X, y)
         self.classes_, codes = inputs.encode_source_labels(y, len(rows))
         self.history_: list[StepReport] = []
-        self._move_to(PaperTrack.start(rows, codes, self.cost == "static"))
+        self.metadata_: dict[str, Any] = {}
+        self._seed = int(check_random_state(self.random_state).randint(2**31))
+        track: Track | PaperTrack
+        if self.preset == "paper":
+            track = PaperTrack.start(rows.astype(np.float64), codes, self.cost == "static")
+        else:
+            rng = np.random.default_rng(self._seed)
+            track = Track.start(Source.fit(rows, codes, self.max_rows, rng))
+        self._previous = track
+        self._move_to(track)
         for batch in warmup:
             self.adapt(batch)
         return self
 
     def adapt(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
-        """Follow the stream to the batch `X`."""
+        """Follow the stream to the batch `X`. If this fails, the model is as it was.
+
+        `y` has an entry for each row: its label if that is known, or else None or NaN.
+        """
         check_is_fitted(self)
-        step = len(self.history_)
-        rows = self._rows(X, f"batch {step}")
-        known = inputs.encode_known_labels(y, self.classes_, len(rows), f"batch {step}")
-        if len(rows) < MIN_BATCH_ROWS:
-            shares = tuple(self._track.shares.tolist())
-            report = StepReport(status="skipped", reason="too few rows", class_shares=shares)
-        else:
-            track, report = self._track.advance(rows, known, self._solver())
-            self._move_to(track)
-        self.history_.append(replace(report, step=step, n_rows=len(rows)))
-        return self
+        return self._step(self._track, len(self.history_), X, y)
+
+    def correct(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Take the latest step again, now that some labels of its batch `X` are known."""
+        check_is_fitted(self)
+        if not self.history_:
+            raise ValueError("There is no step to correct yet: call adapt(X, y).")
+        return self._step(self._previous, len(self.history_) - 1, X, y)
 
     def predict(self, X: ArrayLike) -> NDArray:
         """The label of each row, as of the latest batch."""
+        codes = self._each_row(self._codes, X)
+        return self.classes_[codes]
+
+    @available_if(lambda self: self.classifier is None or hasattr(self.classifier, "predict_proba"))
+    def predict_proba(self, X: ArrayLike) -> NDArray:
+        """The probability of each of ``classes_``, supposing that the track is right."""
+        return self._each_row(self._proba, X)
+
+    def transform(self, X: ArrayLike) -> NDArray:
+        """Carry rows of the source's domain to the present."""
+        return self._each_row(lambda rows: self._track.carry(rows), X)
+
+    def fit_transform(
+        self, X: ArrayLike, y: ArrayLike, warmup: Iterable[ArrayLike] = ()
+    ) -> NDArray:
+        """The source carried through the `warmup` batches."""
+        return self.fit(X, y, warmup).transform(X)
+
+    def inverse_transform(self, X: ArrayLike) -> NDArray:
+        """Carry rows of the present back to the source's domain."""
+        return self._each_row(lambda rows: self._track.carry_back(rows), X)
+
+    def forecast(self) -> Self:
+        """A copy of the model one step ahead, for rows whose batch is not complete yet."""
         check_is_fitted(self)
-        rows = self._rows(X, "X")
-        if not len(rows):
-            return self.classes_[:0]
-        return self.classes_[self._classifier.predict(self._track.embed(rows))]
+        ahead = self._snapshot()
+        ahead.history_, ahead.metadata_ = list(self.history_), copy.deepcopy(self.metadata_)
+        ahead._move_to(self._track.forecast())
+        return ahead
+
+    def suggest_labels(self, X: ArrayLike, n: int) -> NDArray:
+        """The positions of the `n` rows of `X` most worth labelling, the best first."""
+        check_is_fitted(self)
+        if not isinstance(n, int | np.integer) or n < 0:
+            raise ValueError(f"n must be a whole number, 0 or more; got {n!r}.")
+        rows, track = self._rows(X, "X"), self._track
+        if min(n, len(rows)) == 0:
+            return np.empty(0, dtype=int)
+        rng = np.random.default_rng(self._seed)
+        sample = stratified_sample(np.zeros(len(rows)), max(self.max_rows, n), rng)
+        rows = rows[sample]
+        interest = track.interest(rows) if isinstance(track, Track) else np.ones(len(rows))
+        return sample[representative_rows(track.embed(rows), interest, n, self._seed)]
+
+    def save(self, path: str | os.PathLike) -> None:
+        """Write the model for `cdot.load`. An old file is replaced whole or not at all."""
+        check_is_fitted(self)
+        params = self.get_params(deep=False)
+        missing = [name for name in _NOT_SAVED if params.pop(name) is not None]
+        if not isinstance(self.random_state, int | np.integer):
+            params["random_state"] = None
+        params["device"] = None if self.device is None else str(self.device)
+        attributes = {name: getattr(self, name) for name in _SAVED if hasattr(self, name)}
+        state = {"params": params, "missing": missing, "attributes": attributes}
+        storage.write(path, state)
 
     @property
     def mapped_(self) -> NDArray:
-        """The source carried to the latest batch, in the user's units."""
         return self._track.mapped
 
     @property
     def mapped_labels_(self) -> NDArray:
-        """The label of each row of ``mapped_``."""
         return self.classes_[self._track.labels]
 
-    def _solver(self) -> Solver:
-        given = {name: getattr(self, name) for name in ("reg", "class_reg", "time_reg")}
-        weights = {name: value for name, value in given.items() if value is not None}
-        solver = replace(Solver(0.5, 0.0, 1.0, self.device), **weights)
-        if not (solver.reg > 0 and solver.class_reg >= 0 and solver.time_reg >= 0):
-            raise ValueError(f"reg must be above 0, class_reg and time_reg at least 0: {weights}.")
-        return solver
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_track")
 
-    def _rows(self, X: Any, what: str, reset: bool = False) -> NDArray:
-        if not reset:
-            X = inputs.in_column_order(X, getattr(self, "feature_names_in_", None), what)
-        if getattr(X, "ndim", 2) > 2:
-            X = np.reshape(X, (len(X), np.prod(X.shape[1:])))
-        rows = validate_data(
-            self,
-            X,
-            reset=reset,
-            dtype=np.float64,
-            ensure_all_finite=False,
-            ensure_min_samples=int(reset),
-        )
-        inputs.require_finite(rows, getattr(self, "feature_names_in_", None), what)
-        return rows
+    def __sklearn_tags__(self) -> Any:
+        return replace(super().__sklearn_tags__(), transformer_tags=TransformerTags())
 
-    def _move_to(self, track: PaperTrack) -> None:
-        classifier = KNeighborsClassifier(1) if self.classifier is None else clone(self.classifier)
-        self._classifier = classifier.fit(track.image, track.labels)
-        self._track = track
+    def _step(self, start: Track | PaperTrack, step: int, X: ArrayLike, y: Any) -> Self:
+        rows = self._rows(X, f"batch {step}")
+        known = inputs.encode_known_labels(y, self.classes_, len(rows), f"batch {step}")
+        track, report = self._advance(start, step, rows, known)
+        if report.status == "uncertain" and not self._track.in_doubt:
+            message = f"Batch {step} is uncertain: {report.reason}. Label a few of its rows"
+            warnings.warn(f"{message} (see suggest_labels).", TrackingWarning, stacklevel=3)
+        self._move_to(track)
+        self._previous = start
+        n_labelled = int((known != inputs.UNLABELLED).sum())
+        self.history_[step:] = [replace(report, step=step, n_rows=len(rows), n_labelled=n_labelled)]
+        return self
+
+    def _advance(
+        self, start: Track | PaperTrack, step: int, rows: NDArray, known: NDArray
+    ) -> tuple[Track | PaperTrack, StepReport]:
+        if len(rows) < MIN_BATCH_ROWS:
+            reason = f"a batch needs at least {MIN_BATCH_ROWS} rows to show a drift"
+            shares = tuple(start.shares.tolist())
+            return start, StepReport(status="skipped", reason=reason, class_shares=shares)
+        if isinstance(start, Track):
+            rng = np.random.default_rng([self._seed, step])
+            sample = stratified_sample(known == inputs.UNLABELLED, self.max_rows, rng)
+            rows, known = rows[sample], known[sample]
+        return start.advance(rows, known, self._solver())
+
+    def _move_to(self, track: Track | PaperTrack) -> None:
+        classifier = self.classifier
+        if classifier is None and isinstance(track, PaperTrack):
+            classifier = KNeighborsClassifier(1)
+        if classifier is not None:
+            classifier = clone(classifier).fit(track.embed(track.mapped), track.labels)
+        self._track, self._classifier = track, classifier
+
+    def _each_row(self, function: Callable[[NDArray], NDArray], X: ArrayLike) -> NDArray:
+        check_is_fitted(self)
+        rows = self._rows(X, "X")
+        if not len(rows):
+            return function(np.zeros((1, self._n_columns)))[:0]
+        return in_blocks(function, rows, self._track.row_width)
+
+    def _proba(self, rows: NDArray) -> NDArray:
+        if self._classifier is None and isinstance(self._track, Track):
+            return self._track.proba(rows)
+        return self._classifier.predict_proba(self._track.embed(rows))
+
+    def _codes(self, rows: NDArray) -> NDArray:
+        if self._classifier is None:
+            return self._proba(rows).argmax(axis=1)
+        return self._classifier.predict(self._track.embed(rows))
 
     def _snapshot(self) -> Self:
         """A model that stays at this step. Tracks are immutable, so it can share them."""
         snapshot = copy.copy(self)
         snapshot.history_ = []
         return snapshot
+
+
+def load(path: str | os.PathLike, *, classifier: Any = None, transformer: Any = None) -> CDOT:
+    """Read a model that `CDOT.save` wrote. No code in the file is run.
+
+    A classifier or a transformer is code, so it is not in the file. If the model had them, pass
+    its ``classifier`` and its fitted ``transformer_`` again.
+    """
+    state = storage.read(path)
+    given = {"classifier": classifier, "transformer": transformer}
+    if state["missing"] != [name for name in _NOT_SAVED if given[name] is not None]:
+        needed = " and ".join(f"{name}=" for name in state["missing"]) or "neither"
+        raise ValueError(
+            f"Of classifier= and transformer=, which a file cannot hold, {path} needs {needed}."
+        )
+    model = CDOT(**state["params"], **given)
+    for name in state["attributes"].keys() & _SAVED:
+        setattr(model, name, state["attributes"][name])
+    model.transformer_ = None if transformer is None else as_transformer(transformer)
+    model._move_to(model._track)
+    return model

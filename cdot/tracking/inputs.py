@@ -1,5 +1,6 @@
 """Checks on what the user passes in, with errors that name the cause."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -11,24 +12,32 @@ from sklearn.utils.validation import column_or_1d
 UNLABELLED = -1
 
 
-def in_column_order(X: Any, names: NDArray | None, what: str) -> Any:
+def column_names(X: Any) -> list[str] | None:
+    """Numbers name columns too, although scikit-learn checks only text."""
+    return [str(name) for name in X.columns] if isinstance(X, pd.DataFrame) else None
+
+
+def in_column_order(X: Any, names: Collection[str] | None, what: str) -> Any:
     """A DataFrame's columns in the source's order. Anything else passes through."""
-    if names is None or not isinstance(X, pd.DataFrame) or X.columns.equals(pd.Index(names)):
+    given = column_names(X)
+    if names is None or given is None or given == list(names):
         return X
-    missing = [name for name in names if name not in X.columns]
-    unknown = [name for name in X.columns if name not in names]
+    missing = [name for name in names if name not in given]
+    unknown = [name for name in given if name not in names]
     if missing or unknown:
         raise ValueError(
             f"The columns of {what} differ from the source's: missing {missing}, unknown {unknown}."
         )
-    return X[list(names)]
+    if not len(given) == len(names) == len(set(names)):
+        raise ValueError(f"The columns of {what} cannot be matched, since some share a name.")
+    return X.iloc[:, [given.index(name) for name in names]]
 
 
-def require_finite(rows: NDArray, names: NDArray | None, what: str) -> None:
+def require_finite(rows: NDArray, names: Collection[str] | None, what: str) -> None:
     finite = np.isfinite(rows)
     if not finite.all():
         row, column = np.argwhere(~finite)[0]
-        name = column if names is None else repr(names[column])
+        name = column if names is None else repr(list(names)[column])
         raise ValueError(
             f"Found NaN or infinity in {what}, column {name} (first in row {row}). "
             "Fill such cells first, for example with sklearn.impute.SimpleImputer."
@@ -80,3 +89,26 @@ def _one_label_a_row(y: ArrayLike, n_rows: int, what: str) -> NDArray:
     if len(labels) != n_rows:
         raise ValueError(f"The lengths differ in {what}: {n_rows} rows and {len(labels)} labels.")
     return labels
+
+
+def is_empty(X: Any) -> bool:
+    return len(X) == 0 if isinstance(X, list | tuple) else getattr(X, "shape", ())[:1] == (0,)
+
+
+def flattened(X: Any) -> Any:
+    """Images as rows of pixels. Tables pass through."""
+    if isinstance(X, list | tuple) and len(X) and np.ndim(X[0]) > 1:
+        X = np.asarray(X)
+    return np.reshape(np.asarray(X), (len(X), -1)) if getattr(X, "ndim", 2) > 2 else X
+
+
+def require_numbers(X: Any, what: str) -> None:
+    if not isinstance(X, pd.DataFrame):
+        return
+    for name, column in X.select_dtypes(exclude=["number", "bool"]).items():
+        try:
+            np.asarray(column.dropna().astype(object), dtype=float)
+        except (TypeError, ValueError):
+            raise ValueError(
+                f"Column {name!r} of {what} is not numeric. Drop it, or encode it first."
+            ) from None

@@ -41,6 +41,14 @@ class PaperTrack:
     def shares(self) -> NDArray:
         return np.bincount(self.labels) / len(self.labels)
 
+    @property
+    def in_doubt(self) -> bool:
+        return False
+
+    @property
+    def row_width(self) -> int:
+        return sum(self.source.shape)
+
     def embed(self, rows: NDArray) -> NDArray:
         return (rows - self.centre) / self.scale
 

@@ -1,6 +1,6 @@
 """A whole stream in one call."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +8,21 @@ from numpy.typing import ArrayLike, NDArray
 
 from .estimator import CDOT
 from .report import StepReport
+
+
+class _MappedSources(Sequence):
+    """Each step's mapped source, made when asked for: a long stream's would fill the memory."""
+
+    def __init__(self, snapshots: list[CDOT]) -> None:
+        self._snapshots = snapshots
+
+    def __len__(self) -> int:
+        return len(self._snapshots)
+
+    def __getitem__(self, step: Any) -> Any:
+        if isinstance(step, slice):
+            return _MappedSources(self._snapshots[step])
+        return self._snapshots[step].mapped_
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,9 +39,12 @@ class SequenceResult:
 
     model: CDOT
     labels: list[NDArray] = field(default_factory=list)
-    mapped: list[NDArray] = field(default_factory=list)
     steps: list[StepReport] = field(default_factory=list)
     _snapshots: list[CDOT] = field(default_factory=list)
+
+    @property
+    def mapped(self) -> Sequence[NDArray]:
+        return _MappedSources(self._snapshots)
 
     @property
     def mapped_labels(self) -> NDArray:
@@ -59,7 +77,6 @@ def fit_sequence(
     result = SequenceResult(model)
     for batch in targets:
         result.labels.append(model.adapt(batch).predict(batch))
-        result.mapped.append(model.mapped_)
         result.steps.append(model.history_[-1])
         result._snapshots.append(model._snapshot())
     return result

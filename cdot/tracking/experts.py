@@ -1,0 +1,82 @@
+"""The best classifier for rows that are distributed as the source was."""
+
+import warnings
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import nnls
+from scipy.special import softmax
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+
+from .selection import folds
+
+N_NEIGHBOURS = 5
+# Neighbours are slow to find, so they are not asked where the other experts are this sure.
+SURE = 0.99
+
+
+@dataclass(frozen=True)
+class Experts:
+    """A logistic model and nearest neighbours, blended with the mixture's own probabilities.
+
+    `blend` holds the weights of the mixture, the logistic model and the neighbours.
+    """
+
+    points: NDArray
+    labels: NDArray
+    slopes: NDArray
+    intercepts: NDArray
+    blend: NDArray
+
+    @classmethod
+    def fit(cls, points: NDArray, labels: NDArray, mixture_proba: NDArray) -> tuple[Self, float]:
+        """Stack on held-out probabilities. Also returns the blend's held-out error rate."""
+        proba = np.stack([mixture_proba] * 3)
+        for train, test in folds(labels):
+            experts = cls._unblended(points[train], labels[train])
+            proba[1, test] = experts._logistic(points[test])
+            proba[2, test] = experts._neighbours.predict_proba(points[test])
+        truth = np.eye(proba.shape[2])[labels]
+        blend = nnls(proba.reshape(3, -1).T, truth.ravel())[0] + [1e-6, 0, 0]
+        blend *= blend > 0.05 * blend.sum()
+        blend /= blend.sum()
+        error = float((np.tensordot(blend, proba, 1).argmax(axis=1) != labels).mean())
+        return replace(cls._unblended(points, labels), blend=blend), error
+
+    @classmethod
+    def _unblended(cls, points: NDArray, labels: NDArray) -> Self:
+        with warnings.catch_warnings():
+            # Stacking judges the model as it is, and the user could do nothing about a warning.
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            model = LogisticRegression().fit(points, labels)
+        slopes, intercepts = model.coef_, model.intercept_
+        if len(slopes) == 1:
+            slopes, intercepts = np.vstack([0 * slopes, slopes]), np.append(0, intercepts)
+        return cls(points, labels, np.ascontiguousarray(slopes), intercepts, np.eye(3)[0])
+
+    def proba(self, points: NDArray, mixture_proba: NDArray) -> NDArray:
+        logistic = self._logistic(points)
+        proba = self.blend[0] * mixture_proba + self.blend[1] * logistic
+        if self.blend[2]:
+            votes = (mixture_proba + logistic) / 2
+            unsure = votes.max(axis=1) < SURE if self.blend[2] < 0.5 else np.full(len(votes), True)
+            if unsure.any():
+                votes[unsure] = self._neighbours.predict_proba(points[unsure])
+            proba += self.blend[2] * votes
+        return proba
+
+    def _logistic(self, points: NDArray) -> NDArray:
+        return softmax(points @ self.slopes.T + self.intercepts, axis=1)
+
+    @cached_property
+    def _neighbours(self) -> KNeighborsClassifier:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The number of unique classes")
+            neighbours = KNeighborsClassifier(min(N_NEIGHBOURS, len(self.points)))
+            return neighbours.fit(self.points, self.labels)

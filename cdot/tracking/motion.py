@@ -1,0 +1,130 @@
+"""How parts move: together where they can, and on as they did before."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .mixture import Mixture
+
+# The weight of the latest move in the velocity.
+VELOCITY_GAIN = 0.25
+
+
+class MotionField:
+    """A Gaussian-process prior on the parts' moves, in whitened units.
+
+    A move is a sum of nested kinds: a shift and a linear map of everything, the same for each
+    class, and each part's own. The variance of each kind is fitted to the evidence (MacKay's
+    update), so a kind that the batch does not call for fades out.
+    """
+
+    def __init__(self, mixture: Mixture) -> None:
+        n_parts, d = mixture.means.shape
+        weights, same_class = mixture.weights, mixture.membership.T @ mixture.membership
+        places = (mixture.means - weights @ mixture.means) @ mixture.whitener
+        kinds = [np.ones((n_parts, n_parts))]
+        if _outnumber_dimensions(n_parts, d):
+            kinds.append(places @ places.T)
+        self.n_common = len(kinds)
+        kinds.append(same_class)
+        if mixture.has_split_classes:
+            in_class = places - (same_class * weights) @ places / (same_class @ weights)[:, None]
+            kinds += [in_class @ in_class.T * same_class, np.eye(n_parts)]
+        self.kinds = np.array([kind / (weights @ kind.diagonal() + 1e-12) for kind in kinds])
+        self.variances = np.full(len(kinds), 0.1)
+
+    def common(self, seen: NDArray, noise: NDArray) -> NDArray:
+        """The moves that all parts share, given each part's `seen` move and its `noise`."""
+        return self._smooth(seen, noise, self.n_common)[0]
+
+    def split(self, seen: NDArray, noise: NDArray, doubt: NDArray) -> tuple[NDArray, NDArray]:
+        """The shared moves, and the rest. `doubt` is the variance of where each part started."""
+        common, own, pull = self._smooth(seen, noise + doubt, len(self.kinds))
+        return common, own + doubt[:, None] * pull
+
+    def _smooth(self, seen: NDArray, noise: NDArray, n_kinds: int) -> tuple[NDArray, ...]:
+        n_parts, d = seen.shape
+        kinds, variances = self.kinds[:n_kinds].reshape(n_kinds, -1), self.variances[:n_kinds]
+        for _ in range(2):
+            used = variances.copy()
+            precision = np.linalg.inv((used @ kinds).reshape(n_parts, -1) + np.diag(noise))
+            pull = precision @ seen
+            variances *= (kinds @ (pull @ pull.T).ravel()) / (d * kinds @ precision.ravel() + 1e-30)
+            np.clip(variances, 1e-9, 1e9 * noise.min(), out=variances)
+        moves = used[:, None, None] * (self.kinds[:n_kinds] @ pull)
+        return moves[: self.n_common].sum(axis=0), moves[self.n_common :].sum(axis=0), pull
+
+
+def turns(mixture: Mixture, means: NDArray) -> NDArray | None:
+    """For each part, the rotation that goes with a move to `means`, acting on column vectors.
+
+    A class with enough parts turns by itself, and the others with the whole. None where too few
+    parts leave a rotation undetermined.
+    """
+    n_parts, d = means.shape
+    if not _outnumber_dimensions(n_parts, d):
+        return None
+    whole = rotation(mixture.means, means, mixture.weights, mixture.whitener)
+    result = np.tile(whole, (n_parts, 1, 1))
+    for own in mixture.membership.astype(bool):
+        if _outnumber_dimensions(own.sum(), d):
+            weights = mixture.weights[own]
+            result[own] = rotation(mixture.means[own], means[own], weights, mixture.whitener)
+    return result
+
+
+def rotation(start: NDArray, end: NDArray, weights: NDArray, whitener: NDArray) -> NDArray:
+    """The least-squares rotation in whitened units (Kabsch), which keeps volumes in any units."""
+    weights = weights / weights.sum()
+    start, end = ((points - weights @ points) @ whitener for points in (start, end))
+    left, _, right = np.linalg.svd((end.T * weights) @ start + 0.1 * np.eye(len(whitener)))
+    left[:, -1] *= np.sign(np.linalg.det(left @ right))
+    return np.linalg.solve(whitener.T, left @ right @ whitener.T)
+
+
+def moved(mixture: Mixture, means: NDArray) -> Mixture:
+    """The mixture at `means`, with its covariances turned to match."""
+    turn = turns(mixture, means)
+    if turn is None:
+        return mixture.at(means)
+    return replace(mixture, means=means, covariances=turn @ mixture.covariances @ turn.mT)
+
+
+@dataclass(frozen=True)
+class Momentum:
+    """Each part's smoothed velocity, and its record as a forecast.
+
+    `travel` and `surprise` are fading sums of the squared moves, and of their squared errors.
+    """
+
+    velocity: NDArray
+    n_moves: int = 0
+    travel: float = 0.0
+    surprise: float = 0.0
+
+    @property
+    def is_useful(self) -> bool:
+        """False once the velocity has forecast hardly better than standing still."""
+        return self.n_moves > 0 and 0.9 * self.surprise <= self.travel
+
+    @property
+    def is_proven(self) -> bool:
+        return self.n_moves > 1 and self.is_useful
+
+    def after(self, mixture: Mixture, means: NDArray) -> Self:
+        move = means - mixture.means
+        error = move - self.velocity
+        velocity = self.velocity + max(1 / (self.n_moves + 1), VELOCITY_GAIN) * error
+        if (turn := turns(mixture, means)) is not None:
+            velocity = (turn @ velocity[:, :, None])[:, :, 0]
+        if self.n_moves == 0:
+            return type(self)(velocity, 1)
+        travel = 0.8 * self.travel + mixture.mean_square(move)
+        surprise = 0.8 * self.surprise + mixture.mean_square(error)
+        return type(self)(velocity, self.n_moves + 1, travel, surprise)
+
+
+def _outnumber_dimensions(n_parts: int, d: int) -> bool:
+    return n_parts > d + 1

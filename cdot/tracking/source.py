@@ -1,0 +1,138 @@
+"""Everything that the labelled source teaches. It never changes after `fit`."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .experts import Experts
+from .mixture import FORBIDDEN, Mixture, normalise
+from .sampling import is_tame_in_source, stratified_sample
+from .selection import choose_form, folds
+from .space import Space
+
+# Classes show in unlabelled rows if the density between them is below this share of their peaks'.
+MAX_VALLEY = 0.9
+# A log-odds between rival classes that counts as plain. Larger ones are overconfidence.
+PLAIN_MARGIN = 20.0
+
+
+@dataclass(frozen=True)
+class Source:
+    """A bounded summary of the source, its models, and how they fared on held-out rows.
+
+    Attributes
+    ----------
+    rows, labels : the summary, in the user's units.
+    mixture : weighted by the class shares of the whole source.
+    clustered : whether valleys separate the classes. If not, unlabelled rows cannot show where a
+        boundary has gone.
+    temperature : what to divide log-likelihoods by before weighing them against priors.
+    usual_misfit, misfit_spread : `misfits` of held-out rows: the mean by class, and the spread.
+    error : the experts' held-out error rate.
+    """
+
+    rows: NDArray
+    labels: NDArray
+    space: Space
+    mixture: Mixture
+    experts: Experts
+    clustered: bool
+    temperature: float
+    usual_misfit: NDArray
+    misfit_spread: NDArray
+    error: float
+
+    @classmethod
+    def fit(cls, rows: NDArray, labels: NDArray, max_rows: int, rng: np.random.Generator) -> Self:
+        class_shares = np.bincount(labels) / len(labels)
+        chosen = stratified_sample(labels, max_rows, rng)
+        summary, summary_labels = rows[chosen].astype(np.float64), labels[chosen]
+        tame = is_tame_in_source(summary, summary_labels)
+        labels = summary_labels[tame]
+        form, space = choose_form(summary[tame], labels)
+        points = space.embed(summary[tame])
+
+        proba = np.empty((len(labels), len(class_shares)))
+        misfit, (margins, crossings) = np.empty((2, 2, len(labels)))
+        for train, test in folds(labels):
+            mixture = form.mixture(points[train], labels[train])
+            log_joint = mixture.log_joint(points[test])
+            parts = log_joint.argmax(axis=0)
+            proba[test] = mixture.proba(points[test])
+            misfit[:, test] = misfits(mixture, points[test], parts)
+            margins[test] = _margins(mixture, log_joint)
+            crossings[test] = _crossings(mixture, points[test], parts)
+
+        mixture = form.mixture(points, labels)
+        correction = class_shares / (mixture.membership @ mixture.weights)
+        experts, error = Experts.fit(points, labels, proba)
+        usual = np.array([misfit[:, labels == c].mean(axis=1) for c in range(len(class_shares))])
+        return cls(
+            rows=summary,
+            labels=summary_labels,
+            space=space,
+            mixture=replace(mixture, weights=mixture.weights * correction[mixture.labels]),
+            experts=experts,
+            clustered=_valley(crossings) < MAX_VALLEY and _is_accurate(proba, labels),
+            temperature=max(1.0, float(np.median(margins)) / PLAIN_MARGIN),
+            usual_misfit=usual,
+            misfit_spread=(misfit - usual[labels].T).std(axis=1),
+            error=error,
+        )
+
+    def proba(self, points: NDArray, weights: NDArray) -> NDArray:
+        """Class probabilities of undrifted points, whose parts come in the shares `weights`."""
+        mixture = self.mixture
+        # The experts learned from the summary, where rare classes have more than their share.
+        learned = mixture.counts / mixture.counts.sum()
+        log_densities = mixture.scorer(points)(mixture.means)[0]
+        shares = normalise(log_densities + np.log(learned)[:, None])[0]
+        proba = self.experts.proba(points, shares.T @ mixture.membership.T)
+        proba *= (mixture.membership @ weights) / (mixture.membership @ learned)
+        return proba / proba.sum(axis=1, keepdims=True)
+
+    def excess_misfit(self, points: NDArray, parts: NDArray) -> tuple[NDArray, NDArray]:
+        """How much worse than held-out rows the points fit their parts, and the standard error."""
+        usual = self.usual_misfit[self.mixture.labels[parts]].T
+        excess = (misfits(self.mixture, points, parts) - usual).mean(axis=1)
+        return excess, self.misfit_spread * np.sqrt(1 / len(points) + 1 / len(self.labels))
+
+
+def misfits(mixture: Mixture, points: NDArray, parts: NDArray) -> NDArray:
+    """Each row's log squared distance from its part: in all directions, and between the parts.
+
+    The second finds a drift across the class boundaries that many idle columns would hide.
+    """
+    overall = mixture.scorer(points)(mixture.means)[1][parts, np.arange(len(points))]
+    centres = (mixture.means - mixture.means.mean(axis=0)) @ mixture.whitener
+    between = np.linalg.svd(centres, full_matrices=False)[2][: len(centres) - 1]
+    offsets = (points - mixture.means[parts]) @ (mixture.whitener @ between.T)
+    return np.log1p([overall, (offsets**2).sum(axis=1)])
+
+
+def _margins(mixture: Mixture, log_joint: NDArray) -> NDArray:
+    """The log-odds of each row's best part against the best part of another class."""
+    own_class = mixture.labels[:, None] == mixture.labels[log_joint.argmax(axis=0)]
+    return log_joint.max(axis=0) - (log_joint - FORBIDDEN * own_class).max(axis=0)
+
+
+def _crossings(mixture: Mixture, points: NDArray, parts: NDArray) -> NDArray:
+    """Where each row lies on the way from its part (0) to that part's nearest rival (1)."""
+    rivals, gaps = mixture.nearest_rivals
+    ways = (mixture.means[rivals] - mixture.means)[parts] @ mixture.whitener
+    offsets = (points - mixture.means[parts]) @ mixture.whitener
+    return (offsets * ways).sum(axis=1) / (gaps[parts] ** 2 + 1e-12)
+
+
+def _valley(crossings: NDArray) -> float:
+    """The density halfway between rival parts, which both sides feed, over that at their means."""
+    halfway, at_mean = ((np.abs(crossings - place) < 0.15).sum() for place in (0.5, 0.0))
+    return float(2 * halfway / (at_mean + 1))
+
+
+def _is_accurate(proba: NDArray, labels: NDArray) -> bool:
+    """Whether the mixture makes under half the errors of always naming the commonest class."""
+    errors = (proba.argmax(axis=1) != labels).sum()
+    return bool(errors < (len(labels) - np.bincount(labels).max()) / 2)

@@ -1,0 +1,270 @@
+"""The default method: one immutable state, and the step that leads to the next."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import labelling
+from .coupling import Solver
+from .health import Health, Signs, rivalry
+from .mixture import Mixture, normalise, without_outliers
+from .motion import Momentum, moved, turns
+from .registration import Batch, Fit, Registration
+from .report import StepReport
+from .resting import Rest, at_rest, shares_have_changed
+from .sampling import is_tame
+from .source import Source
+
+Account = Literal["still", "shifted", "reshaped"]
+REASONS: dict[Account, str] = {
+    "still": "the batch looks like the source",
+    "shifted": "the classes have shifted together",
+    "reshaped": "the classes were followed as they moved",
+}
+# In nats a row: the head start of a velocity that has forecast well, where accounts fit alike.
+MOMENTUM_CREDIT = 0.2
+# The source may take over from the moving mixture only if they agree on this share of the rows
+# (a symmetric cloud that has turned looks like the source too), or it fits this much better.
+AGREEMENT, CLEARLY_BETTER = 0.7, 0.3
+# While the source holds, the moving mixture is pulled back unless they agree on this share.
+LEASH = 0.85
+
+
+@dataclass(frozen=True)
+class Track:
+    """Where the classes are now.
+
+    `mixture` follows every batch. It labels rows only when the `account` is "reshaped": while the
+    source, moved by `shift` and weighted by `weights`, explains the batches, its experts do.
+    `overruled` is set while labels have shown the source's experts to be wrong.
+    """
+
+    source: Source
+    mixture: Mixture
+    momentum: Momentum
+    health: Health
+    account: Account
+    shift: NDArray
+    weights: NDArray
+    overruled: bool = False
+
+    @classmethod
+    def start(cls, source: Source) -> Self:
+        mixture = source.mixture
+        still = np.zeros_like(mixture.means)
+        misfit = mixture.membership @ mixture.weights @ source.usual_misfit[:, 0]
+        health = Health(Signs(0.0, 0.0, float(misfit)))
+        return cls(source, mixture, Momentum(still), health, "still", still[0], mixture.weights)
+
+    @cached_property
+    def present(self) -> Mixture:
+        """The mixture as the current account has it."""
+        if self.account == "reshaped":
+            return self.mixture
+        return self.source.mixture.at(self.source.mixture.means + self.shift, self.weights)
+
+    @property
+    def labels(self) -> NDArray:
+        return self.source.labels
+
+    @property
+    def shares(self) -> NDArray:
+        return self.mixture.membership @ self.mixture.weights
+
+    @property
+    def mapped(self) -> NDArray:
+        source = self.source
+        return self._carry(source.rows, source.mixture, self.present, source.labels)
+
+    @property
+    def in_doubt(self) -> bool:
+        return self.health.doubt is not None
+
+    @property
+    def row_width(self) -> int:
+        return self.source.rows.shape[1] + self.mixture.row_width
+
+    def embed(self, rows: NDArray) -> NDArray:
+        return self.source.space.embed(rows)
+
+    def proba(self, rows: NDArray) -> NDArray:
+        return self._proba(self.embed(rows))
+
+    def interest(self, rows: NDArray) -> NDArray:
+        """How much each row's label would tell: the unsure ones most, unless all are in doubt."""
+        if self.in_doubt:
+            return np.ones(len(rows))
+        return 1.02 - self.proba(rows).max(axis=1)
+
+    def carry(self, rows: NDArray) -> NDArray:
+        return self._carry(rows, self.source.mixture, self.present)
+
+    def carry_back(self, rows: NDArray) -> NDArray:
+        return self._carry(rows, self.present, self.source.mixture)
+
+    def forecast(self) -> Self:
+        if self.account == "still" or not self.momentum.is_useful:
+            return self
+        shift = self.shift + self.mixture.weights @ self.momentum.velocity
+        return replace(self, mixture=self._ahead(), shift=shift)
+
+    def advance(self, rows: NDArray, known: NDArray, solver: Solver) -> tuple[Self, StepReport]:
+        """Fit the rival accounts of a batch, and take the simplest one that explains it."""
+        whole = Batch(self.embed(rows), known)
+        usable = is_tame(whole.points) | whole.labelled
+        batch = Batch(whole.points[usable], known[usable])
+        registration = Registration(self.source, batch, solver, self.mixture.weights)
+        best, *rivals = self._rival_fits(registration)
+        corrected = self._corrected(registration, best)
+        best, figures = registration.couple(corrected or best)
+
+        track = self._follow(batch, best)
+        track = replace(track, overruled=self._is_overruled(batch, best))
+        if not track.overruled and (found := self._simpler_account(batch, best)):
+            track = self._rest(batch, best, *found) or track
+        if corrected:
+            track = replace(track, momentum=Momentum(0 * self.momentum.velocity))
+        doubt = self._doubt(track, batch, best, rivals, int((~usable).sum()))
+        track = replace(track, health=self.health.after(best, doubt))
+        return track, StepReport(
+            status="ok" if doubt is None else "uncertain",
+            reason=self._reason(track),
+            drift=self._distance_to(track),
+            class_shares=tuple(track._proba(batch.points).mean(axis=0).tolist()),
+            **figures,
+        )
+
+    def _rival_fits(self, registration: Registration) -> list[Fit]:
+        """From where the parts are and where they are heading, with usual or new shares."""
+        starts = [(self.mixture, 0.0)]
+        if self.momentum.is_useful:
+            starts.append((self._ahead(), MOMENTUM_CREDIT * self.momentum.is_proven))
+        fits = []
+        for start, credit in starts:
+            usual = start.at(start.means, self.source.mixture.weights)
+            shares = normalise(usual.log_joint(registration.batch.points))[0]
+            for free_shares in {False, shares_have_changed(self.source, shares)}:
+                fit = registration.fit(usual, free_shares)
+                fits.append(replace(fit, score=fit.score + credit))
+        return sorted(fits, key=lambda fit: -fit.score)
+
+    def _corrected(self, registration: Registration, best: Fit) -> Fit | None:
+        """A better fit that starts from the labelled rows, where `best` is in question."""
+        batch = registration.batch
+        if not batch.labelled.any():
+            return None
+        predicted = best.mixture.proba(batch.points).argmax(axis=1)
+        wrong = labelling.contradict(batch, predicted, self.source.error)
+        if not (wrong or self.health.doubt):
+            return None
+        fits = [
+            registration.fit(start, free_shares, recentre=False)
+            for mixture in (self.source.mixture, self.mixture)
+            for start in labelling.starts_from_labels(mixture, batch)
+            for free_shares in (False, True)
+        ]
+
+        def merit(fit: Fit) -> float:
+            return fit.log_likelihood / self.source.temperature + 2 * fit.label_fit
+
+        found = max(fits, key=merit)
+        return found if merit(found) > merit(best) else None
+
+    def _follow(self, batch: Batch, fit: Fit) -> Self:
+        shares = without_outliers(fit.shares, fit.distances)[0]
+        return replace(
+            self,
+            mixture=fit.mixture.renewed(batch.points, shares),
+            momentum=self.momentum.after(self.mixture, fit.mixture.means),
+            account="reshaped",
+        )
+
+    def _is_overruled(self, batch: Batch, best: Fit) -> bool:
+        if not batch.labelled.any():
+            return self.overruled
+        shift = self.shift if self.account == "still" else at_rest(self.source, batch, best).shift
+        predicted = self.source.proba(batch.points - shift, self.source.mixture.weights).argmax(1)
+        tracked = best.mixture.proba(batch.points).argmax(axis=1)
+        lead = ((tracked == batch.known).sum() - (predicted == batch.known).sum()) > 0
+        if self.overruled:
+            return bool(lead)
+        return bool(lead and labelling.contradict(batch, predicted, self.source.error))
+
+    def _simpler_account(self, batch: Batch, best: Fit) -> tuple[Account, Rest] | None:
+        def holds(rest: Rest, already: bool) -> bool:
+            agrees = (rest.labels == best.labels).mean() > AGREEMENT
+            better = rest.log_likelihood > best.log_likelihood + CLEARLY_BETTER
+            return rest.fits and (already or agrees or better or not self.source.clustered)
+
+        if holds(still := at_rest(self.source, batch), self.account == "still"):
+            return "still", still
+        shifted = at_rest(self.source, batch, best)
+        if holds(shifted, False) or not self.source.clustered:
+            return "shifted", shifted
+        return None
+
+    def _rest(self, batch: Batch, best: Fit, account: Account, rest: Rest) -> Self:
+        source = self.source.mixture
+        if not (self.source.clustered and (rest.labels == best.labels).mean() > LEASH):
+            shares = without_outliers(rest.shares, rest.distances)[0]
+            prior = source.counts[:, None] / 4
+            total = shares @ batch.points + prior * (source.means + rest.shift)
+            means = total / (shares.sum(axis=1, keepdims=True) + prior)
+            mixture = self.mixture.at(means, rest.weights)
+            best = replace(best, mixture=mixture, shares=rest.shares, distances=rest.distances)
+        reweigh = self.source.clustered and shares_have_changed(self.source, rest.shares)
+        weights = rest.weights if reweigh else source.weights
+        track = self._follow(batch, best)
+        return replace(track, account=account, shift=rest.shift, weights=weights, overruled=False)
+
+    def _doubt(
+        self, track: "Track", batch: Batch, best: Fit, rivals: list[Fit], n_wild: int
+    ) -> str | None:
+        doubt = self.health.doubt
+        if doubt is None and (track.account != "still" or n_wild):
+            doubt = self.health.misfit(best, n_wild)
+        if doubt is None and self.source.clustered and {self.account, track.account} != {"still"}:
+            doubt = self.health.jump(best, batch) or rivalry(best, rivals)
+        if not batch.labelled.any():
+            return doubt
+        predicted = track._proba(batch.points).argmax(axis=1)
+        if labelling.contradict(batch, predicted, self.source.error + 0.1):
+            return "the labels given contradict the track"
+        present = np.flatnonzero(np.bincount(predicted) > 0.2 * len(predicted) / len(self.shares))
+        settled = np.isin(present, predicted[batch.labelled]).mean() >= 0.75
+        return None if settled else doubt
+
+    def _reason(self, track: "Track") -> str:
+        if track.health.doubt is None:
+            return REASONS[track.account]
+        carried = track.health.doubt == self.health.doubt
+        return track.health.doubt + " (an earlier doubt that no labels have settled)" * carried
+
+    def _ahead(self) -> Mixture:
+        return moved(self.mixture, self.mixture.means + self.momentum.velocity)
+
+    def _proba(self, points: NDArray) -> NDArray:
+        if self.account == "reshaped":
+            return self.mixture.proba(points)
+        return self.source.proba(points - self.shift, self.weights)
+
+    def _distance_to(self, other: "Track") -> float:
+        moves = other.present.means - self.present.means
+        spread = self.source.experts.points.var(axis=0).sum() or 1.0
+        return float(np.sqrt(other.present.weights @ (moves**2).sum(axis=1) / spread))
+
+    def _carry(
+        self, rows: NDArray, start: Mixture, end: Mixture, labels: NDArray | None = None
+    ) -> NDArray:
+        """Move each row with the parts that it belongs to, which is smooth in the row."""
+        points = self.embed(rows)
+        log_joint = start.log_joint(points)
+        shares = normalise(log_joint if labels is None else log_joint + start.barrier(labels))[0]
+        moves = shares.T @ (end.means - start.means)
+        if (turn := turns(start, end.means)) is not None:
+            for share, mean, matrix in zip(shares, start.means, turn, strict=True):
+                moves += share[:, None] * ((points - mean) @ (matrix.T - np.eye(len(mean))))
+        return self.source.space.move(rows, moves)
