@@ -46,7 +46,7 @@ def time_to_accuracy(run: Callable[..., np.ndarray], arrived: Callable, limit: f
         seconds, plan = stopwatch(partial(run, tol))
         if arrived(plan):
             return min(seconds, best_of_several(lambda tol=tol: stopwatch(partial(run, tol))[0]))
-        if seconds > limit or not np.isfinite(plan).all():
+        if seconds > limit or not np.isfinite(float(plan.sum())):
             break
     return np.inf
 
@@ -84,6 +84,16 @@ def time_full(case: Case, arrived: Callable, limit: float, ranking: dict) -> dic
     return {"POT loop": fastest(measure, settings, case, limit)}
 
 
+def against(ours: float, theirs: dict[str, float], limit: float) -> str:
+    """The peers' milliseconds and the best one's ratio to ours; > marks one that never arrived."""
+
+    def show(seconds: float, unit: float) -> str:
+        return f"{seconds / unit:.1f}" if np.isfinite(seconds) else f">{limit / unit:.0f}"
+
+    times = ", ".join(f"{peer} {show(seconds, 1e-3)}" for peer, seconds in theirs.items())
+    return f"{times} | {show(min(theirs.values()), ours)}"
+
+
 def report(name: str, options: argparse.Namespace) -> None:
     time_peers = time_full if name == "full" else time_plain
     weights = (
@@ -105,15 +115,9 @@ def report(name: str, options: argparse.Namespace) -> None:
             theirs = time_peers(case, arrived, limit, ranking)
             best, setting = min(theirs.values(), key=lambda entry: entry[0])
             ratios.append((best if np.isfinite(best) else limit) / ours)
-            cells = [
-                f"{peer} {1e3 * seconds:.1f}"
-                if np.isfinite(seconds)
-                else f"{peer} >{1e3 * limit:.0f}"
-                for peer, (seconds, _) in theirs.items()
-            ]
-            ratio = f"{ratios[-1]:.1f} | {setting}" if np.isfinite(best) else f">{ratios[-1]:.0f} |"
-            row = f"{size}x{d}", reg, f"{1e3 * ours:.1f}", f"{1e3 * default:.1f}", ", ".join(cells)
-            print(*row, ratio, sep=" | ", flush=True)
+            versus = against(ours, {peer: entry[0] for peer, entry in theirs.items()}, limit)
+            row = f"{size}x{d}", reg, f"{1e3 * ours:.1f}", f"{1e3 * default:.1f}", versus, setting
+            print(*row, sep=" | ", flush=True)
     print(f"least ratio {min(ratios):.1f}, geometric mean {np.exp(np.log(ratios).mean()):.1f}")
 
 

@@ -13,6 +13,7 @@ from .descent import descend
 from .forward_backward import ForwardBackward
 from .problem import Regularizer, make_problem
 from .solution import Solution
+from .threads import single_threaded_blas
 
 
 def solve(
@@ -81,19 +82,22 @@ def solve(
     if regularizer is not None and not isinstance(regularizer, Regularizer):
         raise ValueError("regularizer must have the methods value(plan) and gradient(plan).")
     make_solver = _choose_solver(method, tol, step)
-    problem = make_problem(
-        *checks.as_clouds(source, target),
-        labels=labels,
-        reg=checks.check_number("reg", reg, positive=True),
-        class_reg=checks.check_number("class_reg", class_reg),
-        time_reg=checks.check_number("time_reg", time_reg),
-        anchor=anchor,
-        source_weights=source_weights,
-        target_weights=target_weights,
-        cost=cost,
-        regularizer=regularizer,
-    )
-    solution = descend(problem, make_solver, tol, max_iter, started)
+    source, target = checks.as_clouds(source, target)
+    with single_threaded_blas(len(source) * len(target)):
+        problem = make_problem(
+            source,
+            target,
+            labels=labels,
+            reg=checks.check_number("reg", reg, positive=True),
+            class_reg=checks.check_number("class_reg", class_reg),
+            time_reg=checks.check_number("time_reg", time_reg),
+            anchor=anchor,
+            source_weights=source_weights,
+            target_weights=target_weights,
+            cost=cost,
+            regularizer=regularizer,
+        )
+        solution = descend(problem, make_solver, tol, max_iter, started)
     if not solution.converged:
         from sklearn.exceptions import ConvergenceWarning
 

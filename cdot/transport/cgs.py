@@ -1,6 +1,7 @@
 """Generalized conditional gradient splitting (Rakotomamonjy, Flamary and Courty, 2015)."""
 
-from functools import cache
+import weakref
+from functools import cache, partial
 
 from .arrays import Array, cast, column_blocks, row_dots, safe_log
 from .regularizers import class_gradient, time_gradient, time_penalty, user_penalty
@@ -15,7 +16,7 @@ class ConditionalGradient:
         self._sinkhorn, self._problem, self._tol = sinkhorn, sinkhorn.problem, tol
         sinkhorn.balance(tol / 4)
         self._plan, self._mapped = sinkhorn.plan(), sinkhorn.barycentres()
-        self._class_gradient = sinkhorn.new_buffer() if self._problem.class_reg else None
+        self._class_gradient = sinkhorn.new_buffers(1)[0] if self._problem.class_reg else None
         self._blocks = list(column_blocks(*self._problem.shape))
         self._goal: Array | None = None
 
@@ -47,7 +48,7 @@ class ConditionalGradient:
             a, anchor = problem.source_weights, problem.anchor
             mapped = cast(self._mapped, a.dtype)
             low_rank = problem.time_reg * time_gradient(mapped, anchor)
-            excess += problem.time_reg * time_penalty(mapped, anchor, a)
+            excess += problem.time_reg * float(time_penalty(mapped, anchor, a))
             excess -= float(a @ row_dots(low_rank, mapped))
             low_rank = cast(low_rank, self._plan.dtype)
         if problem.regularizer is not None:
@@ -62,7 +63,8 @@ class ConditionalGradient:
         """The share of the way to S at which the whole objective, entropy included, is least."""
         from scipy.optimize import brentq
 
-        slope = cache(self._slope)
+        # brentq keeps its function in a reference cycle, which must not keep our buffers.
+        slope = cache(partial(ConditionalGradient._slope, weakref.proxy(self)))
         if slope(1.0) <= 0 or slope(0.0) >= 0:
             return 1.0 if slope(1.0) <= 0 else 0.0
         return brentq(slope, 0.0, 1.0, xtol=1e-12, rtol=0.01)

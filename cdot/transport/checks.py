@@ -27,7 +27,7 @@ def as_array(name: str, value: Any, like: Array) -> Array:
         array, real = value.detach(), not value.is_complex()
     else:
         try:
-            array = np.asarray(value)
+            array = np.asarray(value, order="C")
             array = array.astype(float) if array.dtype == object else array
         except (TypeError, ValueError) as error:
             raise ValueError(f"{name} is not an array of numbers: {error}") from None
@@ -93,12 +93,16 @@ def common_mass(source_weights: Array, target_weights: Array) -> float:
     return source_mass
 
 
-def as_class_codes(labels: Any, count: int) -> np.ndarray:
+def as_labels(labels: Any, count: int) -> np.ndarray:
     labels = np.asarray(labels.cpu() if is_torch_array(labels) else labels)
     if labels.shape != (count,):
         raise ValueError(
             f"labels must have shape {(count,)}, one for each source point; got {labels.shape}."
         )
+    return labels
+
+
+def as_class_codes(labels: np.ndarray) -> np.ndarray:
     unusable = "labels must all be known (no None or NaN), and of one type."
     try:
         classes, codes = np.unique(labels, return_inverse=True)

@@ -13,9 +13,9 @@ from .problem import Problem
 from .sinkhorn import Sinkhorn
 from .solution import Progress, Solution, Trace
 
-_PATIENCE = 50
+_PATIENCE = 100
 _BLOW_UP = 1e3
-_LARGEST_FLOAT32_COORDINATE = 1e5
+_LARGEST_FLOAT32_SQUARE = 1e10
 
 
 class Solver(Protocol):
@@ -100,8 +100,8 @@ def _float32_may_do(problem: Problem, tol: float) -> bool:
     """Rounding errors in the log-kernel are relative errors in the plan."""
     xp = namespace(problem.target)
     rounding = xp.finfo(xp.float32).eps * (20 + problem.typical_cost + problem.typical_gradient)
-    reach = max(abs(problem.source).max(), abs(problem.target).max())
-    return bool(rounding < tol and reach < _LARGEST_FLOAT32_COORDINATE)
+    reach = max(problem.source_squares.max(), problem.target_squares.max())
+    return bool(rounding < tol and reach < _LARGEST_FLOAT32_SQUARE)
 
 
 def _bytes_per_entry(problem: Problem, dtype: Any) -> float:

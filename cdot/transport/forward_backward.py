@@ -2,7 +2,7 @@
 
 import math
 
-from .arrays import Array, row_dots
+from .arrays import Array
 from .pace import Pace
 from .problem import Problem
 from .sinkhorn import Sinkhorn
@@ -10,12 +10,11 @@ from .solution import Progress
 from .terms import ClassTerm, TimeTerm, UserTerm
 
 _BOLDEST = 1.0
-_MOST_MOMENTUM = 0.98
 
 
 def safe_step(problem: Problem) -> float:
     """A constant step that always descends, from the terms' smoothness relative to the entropy."""
-    squared_diameter = 4 * float(row_dots(problem.target, problem.target).max())
+    squared_diameter = 4 * float(problem.target_squares.max())
     return 1 / max(problem.class_reg + problem.time_reg * squared_diameter / 2, 1)
 
 
@@ -42,16 +41,20 @@ class ForwardBackward:
         if self._residual < math.inf:
             low_rank = self._time.held if self._time else None
             sinkhorn.set_gradient(low_rank, [term.held for term in self._dense])
-        # Far from the optimum, an exact projection would be wasted.
-        sinkhorn.balance(max(self._tol / 4, min(self._residual, 0.5) / 100))
+        sinkhorn.balance(self._inner_tolerance())
         readings = [term.step(sinkhorn, self._pace()) for term in self._terms]
         excess, decrement, alignment = map(sum, zip(*readings, strict=True))
         self._streak = self._streak + 1 if alignment >= 0 else 0
         self._residual = math.sqrt(decrement)
         return Progress(sinkhorn.dual + excess, max(self._residual, 2 * sinkhorn.error))
 
+    def _inner_tolerance(self) -> float:
+        """An exact projection is wasted far from the optimum, but stiff terms magnify its error."""
+        slack = self._boldness / (30 + self._sinkhorn.problem.typical_gradient)
+        return slack * (self._tol if self._constant else min(max(self._residual, self._tol), 0.5))
+
     def _pace(self) -> Pace:
-        momentum = min(self._streak / (self._streak + 3), _MOST_MOMENTUM)
+        momentum = self._streak / (self._streak + 3)
         return self._constant or Pace(0.0, self._boldness, min(self._boldness, 1) * momentum)
 
     def slow_down(self) -> bool:

@@ -1,36 +1,48 @@
-"""The passes of `passes`, each fused into one compiled loop over NumPy arrays."""
+"""The passes of `passes`, for NumPy arrays: each one compiled loop, shared among the cores."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
-from numba.extending import intrinsic
+from numba.extending import overload, register_jitable
 
-from .arrays import Array
-from .pace import Pace
-from .passes import LOG_FLOOR
+from .arrays import Array, namespace
+from .intrinsics import exp2, larger
+from .pace import Pace, row_curvature, row_sensitivity, stride
+from .passes import LOG_FLOOR, RowState
 from .regularizers import SMOOTHING
 from .threads import ROWS_PER_PARTIAL_SUM, share_out
 
-_intrinsic: Any = intrinsic
-_compile = numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+_OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy"}
+_compile = numba.njit(nogil=True, cache=True, **_OPTIONS)
+
+overload(namespace)(lambda array: lambda array: np)
+for _formula in stride, row_curvature, row_sensitivity:
+    register_jitable(**_OPTIONS)(_formula)
+
+
+def product(left: Array, right: Array, out: Array) -> None:
+    def multiply(start: int, stop: int) -> int:
+        np.matmul(left[start:stop], right, out=out[start:stop])
+        return 0
+
+    share_out(multiply, len(left), left.size * right.shape[1] // 32 + max(left.size, out.size) // 2)
 
 
 def exponentiate(logits: Array, penalty: Array | None, scale: float, potential: Array) -> Array:
     peaks, real = np.empty(len(logits)), logits.dtype.type
     penalty = np.empty((0, 0), real) if penalty is None else penalty
     arguments = logits, penalty, real(scale), potential.astype(real), peaks
-    share_out(_exponentiate, len(logits), logits.size, arguments)
+    share_out(_exponentiate, len(logits), logits.size, *arguments)
     return peaks
 
 
 def sweep(kernel: Array, row_weights: Array, scaling: Array) -> tuple[Array, Array]:
     row_sums = np.empty(len(kernel))
     arguments = kernel, row_weights, scaling, row_sums
-    return row_sums, share_out(_sweep, len(kernel), kernel.size // 3, arguments)
+    return row_sums, share_out(_sweep, len(kernel), kernel.size // 3, *arguments)
 
 
 def step_classes(
@@ -47,43 +59,16 @@ def step_classes(
     ends = np.array([rows.stop for rows in classes])
     scalings = row_scaling.astype(real), column_scaling.astype(real)
     arguments = kernel, *scalings, ends, held, velocity, np.array([strength, *pace], real)
-    return share_out(_step_classes, len(kernel), kernel.size, arguments)
+    return share_out(_step_classes, len(kernel), kernel.size, *arguments)
 
 
-@_intrinsic
-def _larger(_: Any, real: Any, other: Any) -> tuple[Any, Callable[..., Any]]:
-    """`max` in the one form whose running value LLVM vectorises."""
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        floating = arguments[0].type
-        signature = ir.FunctionType(floating, [floating, floating])
-        maximum = builder.module.declare_intrinsic("llvm.maxnum", [floating], signature)
-        return builder.call(maximum, arguments)
-
-    return real(real, real), generate
-
-
-@_intrinsic
-def _exp2(_: Any, real: Any) -> tuple[Any, Callable[..., Any]]:
-    """2^x as plain arithmetic, since a call to the C library keeps a loop from being vectorised.
-
-    The whole part of x goes into a float's exponent bits, and the rest into Taylor's series.
-    """
-    info, terms = np.finfo(real.name), 7 if real.bitwidth == 32 else 13
-    series = [math.log(2) ** k / math.factorial(k) for k in reversed(range(terms))]
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        (power,), integer = arguments, context.get_value_type(getattr(numba, f"int{info.bits}"))
-        floating = power.type
-        whole = builder.call(builder.module.declare_intrinsic("llvm.rint", [floating]), [power])
-        rest, value = builder.fsub(power, whole), floating(series[0])
-        for coefficient in series[1:]:
-            value = builder.fadd(builder.fmul(value, rest), floating(coefficient))
-        biased = builder.add(builder.fptosi(whole, integer), integer(info.maxexp - 1))
-        scale = builder.bitcast(builder.shl(biased, integer(info.nmant)), floating)
-        return builder.fmul(value, scale)
-
-    return real(real), generate
+def step_rows(
+    moments: Array, row_sums: Array, state: RowState, strength: float, pace: Pace
+) -> Array:
+    settings = np.array([strength, *pace], moments.dtype)
+    return share_out(
+        _step_rows, len(moments), 2 * moments.size, moments, row_sums, *state, settings
+    )
 
 
 @_compile
@@ -106,10 +91,10 @@ def _exponentiate(
         peak = real(-np.finfo(real).max)
         for j in range(len(row)):
             row[j] = scale * row[j] + potential[j]
-            peak = _larger(peak, row[j])
+            peak = larger(peak, row[j])
         peaks[i] = peak
         for j in range(len(row)):
-            row[j] = _exp2(_larger(row[j] - peak, real(LOG_FLOOR)) * real(1 / math.log(2)))
+            row[j] = exp2(larger(row[j] - peak, real(LOG_FLOOR)) * real(1 / math.log(2)))
     return 0
 
 
@@ -122,14 +107,19 @@ def _sweep(
     for j in range(width):
         v[j] = scaling[j]
     for first in range(start, stop, ROWS_PER_PARTIAL_SUM):
-        for i in range(first, min(first + ROWS_PER_PARTIAL_SUM, stop)):
-            row, total = kernel[i], real(0)
+        # Four rows at once share their loads of v and partial. Past the end, the last row repeats.
+        for i in range(first, min(first + ROWS_PER_PARTIAL_SUM, stop), 4):
+            i1, i2, i3 = min(i + 1, stop - 1), min(i + 2, stop - 1), min(i + 3, stop - 1)
+            k0, k1, k2, k3 = kernel[i], kernel[i1], kernel[i2], kernel[i3]
+            s0 = s1 = s2 = s3 = real(0)
             for j in range(width):
-                total += row[j] * v[j]
-            row_sums[i] = total
-            u = real(row_weights[i]) / total
+                s0, s1 = s0 + k0[j] * v[j], s1 + k1[j] * v[j]
+                s2, s3 = s2 + k2[j] * v[j], s3 + k3[j] * v[j]
+            row_sums[i], row_sums[i1], row_sums[i2], row_sums[i3] = s0, s1, s2, s3
+            u0, u1 = real(row_weights[i]) / s0, real(row_weights[i1] * (i1 > i)) / s1
+            u2, u3 = real(row_weights[i2] * (i2 > i1)) / s2, real(row_weights[i3] * (i3 > i2)) / s3
             for j in range(width):
-                partial[j] += u * row[j]
+                partial[j] += u0 * k0[j] + u1 * k1[j] + u2 * k2[j] + u3 * k3[j]
         for j in range(width):
             column_sums[j] += partial[j]
             partial[j] = 0
@@ -149,7 +139,7 @@ def _step_classes(
     settings: Array,
 ) -> Array:
     real, width = kernel.dtype.type, kernel.shape[1]
-    strength, plain, scaled, momentum = settings[0], settings[1], settings[2], settings[3]
+    strength, pace = settings[0], (settings[1], settings[2], settings[3])
     v, factor, sums = column_scaling, np.zeros(width, real), np.zeros(3)
     for group, end in enumerate(ends):
         first = ends[group - 1] if group else 0
@@ -164,22 +154,68 @@ def _step_classes(
             factor[j] = strength / np.sqrt(factor[j])
         for i in range(first, end):
             row, u = kernel[i], row_scaling[i]
-            position, move = held[i], velocity[i]
+            position, speed = held[i], velocity[i]
             linear = square = along = real(0)
             for j in range(width):
-                mass = row[j] * (u * v[j]) + real(1e-10 * SMOOTHING)  # keeps clear of denormals
-                gradient, here, last = mass * factor[j], position[j], move[j]
+                mass = row[j] * (u * v[j]) + real(SMOOTHING)
+                gradient, here, last = mass * factor[j], position[j], speed[j]
                 residual = gradient - here
-                damped = residual / (real(1) + _larger(gradient, here))
+                damped = residual / (real(1) + larger(gradient, here))
                 linear += mass * residual
                 square += mass * residual * damped
                 along += mass * residual * last
-                step = plain * residual + scaled * damped
-                move[j] = last = momentum * last + step
-                position[j] = here + step + momentum * last
+                speed[j], move = stride(pace, last, residual, damped)
+                position[j] = here + move
             sums[0] += linear
             sums[1] += square
             sums[2] += along
         for j in range(width):
             factor[j] = 0
+    return sums
+
+
+@_compile
+def _step_rows(
+    start: int,
+    stop: int,
+    moments: Array,
+    row_sums: Array,
+    weights: Array,
+    anchor: Array,
+    held: Array,
+    velocity: Array,
+    last_gradient: Array,
+    last_move: Array,
+    curvature: Array,
+    settings: Array,
+) -> Array:
+    real, width, sums = moments.dtype.type, anchor.shape[1], np.zeros(3)
+    strength, pace = settings[0], (settings[1], settings[2], settings[3])
+    for i in range(start, stop):
+        position, speed, gradient, move = held[i], velocity[i], last_gradient[i], last_move[i]
+        carried, home, share = moments[i], anchor[i], real(1 / row_sums[i])
+        norm = excess = square = along = rise = run = real(0)
+        for k in range(width):
+            mapped = carried[k] * share
+            stray = mapped - home[k]
+            slope = real(2) * strength * stray
+            residual, change = slope - position[k], slope - gradient[k]
+            gradient[k] = slope
+            norm += mapped * mapped
+            excess += strength * stray * stray - position[k] * mapped
+            square += residual * residual
+            along += residual * speed[k]
+            rise += change * change
+            run += change * move[k]
+        variance = abs(carried[width] * share - norm)
+        bound = 2 * strength * variance
+        curvature[i] = row_curvature(bound, rise / (abs(run) + 1e-20), curvature[i], along < 0)
+        damping = real(1 / (1 + curvature[i]))
+        for k in range(width):
+            residual = gradient[k] - position[k]
+            speed[k], move[k] = stride(pace, speed[k], residual, residual * damping)
+            position[k] += move[k]
+        sums[0] += weights[i] * excess
+        sums[1] += weights[i] * square * row_sensitivity(bound, curvature[i], strength)
+        sums[2] += weights[i] * along * variance
     return sums

@@ -1,8 +1,16 @@
-"""How far a forward step goes."""
+"""How far a forward step goes.
+
+The functions here take whole arrays, and also single numbers inside the loops of `fused`.
+"""
 
 from typing import NamedTuple, Self
 
-from .arrays import Array
+from .arrays import Array, namespace
+
+# A curvature that was met once is forgotten slowly: a row that has just settled on one target
+# point looks flat there, and a full step would throw it back across.
+CURVATURE_MEMORY = 0.85
+_LEAST_VARIANCE = 1e-4
 
 
 class Pace(NamedTuple):
@@ -21,9 +29,28 @@ class Pace(NamedTuple):
         """The paper's step α, in units of 1 / `reg`."""
         return cls(step / (1 + step), 0.0, 0.0)
 
-    def advance(self, held: Array, velocity: Array, residual: Array, damped: Array) -> None:
-        step = self.plain * residual if self.plain else self.scaled * damped
-        velocity *= self.momentum
-        velocity += step
-        step += self.momentum * velocity
-        held += step
+
+def stride(
+    pace: tuple[float, float, float], velocity: Array, residual: Array, damped: Array
+) -> tuple[Array, Array]:
+    """The next velocity, and the move to make."""
+    plain, scaled, momentum = pace
+    step = plain * residual + scaled * damped
+    velocity = momentum * velocity + step
+    return velocity, step + momentum * velocity
+
+
+def row_curvature(bound: Array, secant: Array, last: Array, overshot: Array) -> Array:
+    """The time term's curvature in a row, from its bound at this plan and its last secant.
+
+    After an overshoot the secant may exceed the bound, which holds only locally.
+    """
+    xp = namespace(bound)
+    raised = overshot * xp.minimum(secant, 2 * (1 + xp.maximum(bound, last)))
+    return xp.maximum(xp.maximum(raised, xp.minimum(1.5 * secant, bound)), CURVATURE_MEMORY * last)
+
+
+def row_sensitivity(bound: Array, curvature: Array, strength: float) -> Array:
+    """A row's squared error for each unit of its squared residual."""
+    curvature = namespace(bound).minimum(bound, curvature)
+    return curvature / (1 + curvature) / (2 * strength) + _LEAST_VARIANCE

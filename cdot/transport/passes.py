@@ -1,17 +1,34 @@
-"""The three passes over an n x m matrix in which a solve spends its time.
+"""The passes over large arrays in which a solve spends its time.
 
-They are defined here for any array. `fused` holds the same three, compiled for NumPy.
-Vectors are float64, whatever the matrices are.
+They are defined here for any array, and never wait for a GPU. `fused` holds the same passes,
+compiled for NumPy. Vectors are float64, whatever the matrices are.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from .arrays import Array, cast, column_blocks, namespace
-from .pace import Pace
-from .regularizers import class_gradient
+from .arrays import Array, cast, column_blocks, namespace, row_dots
+from .pace import Pace, row_curvature, row_sensitivity, stride
+from .regularizers import class_gradient, time_gradient, time_penalty
 
 LOG_FLOOR = -60.0
 """Kernel entries stay above exp(LOG_FLOOR): no column is ever empty, and none is denormal."""
+
+
+class RowState(NamedTuple):
+    """What the time term keeps for each row."""
+
+    weights: Array
+    anchor: Array
+    held: Array
+    velocity: Array
+    last_gradient: Array
+    last_move: Array
+    curvature: Array
+
+
+def product(left: Array, right: Array, out: Array) -> None:
+    namespace(left).matmul(left, right, out=out)
 
 
 def exponentiate(logits: Array, penalty: Array | None, scale: float, potential: Array) -> Array:
@@ -56,10 +73,40 @@ def step_classes(
     for block in column_blocks(*kernel.shape):
         plan = kernel[:, block] * row_scaling * column_scaling[block]
         gradient = strength * class_gradient(plan, classes)
-        position, move = held[:, block], velocity[:, block]
+        position, speed = held[:, block], velocity[:, block]
         residual = gradient - position
         damped = residual / (1 + xp.maximum(gradient, position))
         plan *= residual
-        sums.append(xp.stack([plan.sum(), (plan * damped).sum(), (plan * move).sum()]))
-        pace.advance(position, move, residual, damped)
+        sums.append(xp.stack([plan.sum(), (plan * damped).sum(), (plan * speed).sum()]))
+        speed[...], move = stride(pace, speed, residual, damped)
+        position += move
     return xp.stack(sums).sum(0)
+
+
+def step_rows(
+    moments: Array, row_sums: Array, state: RowState, strength: float, pace: Pace
+) -> Array:
+    """Move `state.held` toward the time gradient, and return the sums of a `Reading`.
+
+    `moments` over `row_sums` is each row's mean of the target points and of their squared norms.
+    Relative to the entropy, a row's curvature is at most 2 `strength` times its variance.
+    """
+    a, anchor, held, velocity, last_gradient, last_move, curvature = state
+    moments = moments / cast(row_sums, moments.dtype)[:, None]
+    mapped = moments[:, :-1]
+    variance = cast(abs(moments[:, -1] - row_dots(mapped, mapped)), a.dtype)
+    gradient = strength * time_gradient(mapped, anchor)
+    residual, change = gradient - held, gradient - last_gradient
+    bound, along = 2 * strength * variance, row_dots(residual, velocity)
+    secant = row_dots(change, change) / (abs(row_dots(change, last_move)) + 1e-20)
+    curvature[...] = row_curvature(bound, secant, curvature, along < 0)
+    sums = [
+        strength * time_penalty(mapped, anchor, a) - (a * row_dots(held, mapped)).sum(),
+        a @ (row_dots(residual, residual) * row_sensitivity(bound, curvature, strength)),
+        a @ (along * variance),
+    ]
+    damped = residual / cast(1 + curvature, residual.dtype)[:, None]
+    velocity[...], last_move[...] = stride(pace, velocity, residual, damped)
+    last_gradient[...] = gradient
+    held += last_move
+    return namespace(a).stack(sums)

@@ -62,6 +62,8 @@ class Problem:
 
     source: Array
     target: Array
+    source_squares: Array
+    target_squares: Array
     source_weights: Array
     target_weights: Array
     anchor: Array | None
@@ -98,8 +100,8 @@ class Problem:
         shift = self.anchor_offset
         total = self.time_reg * (shift @ shift - 2 * (column_sums @ target) @ shift)
         if self.cost is None:
-            total += row_sums @ (row_dots(source, source) + 2 * (source @ offset))
-            total += column_sums @ (row_dots(target, target) - 2 * (target @ offset))
+            total += row_sums @ (self.source_squares + 2 * (source @ offset))
+            total += column_sums @ (self.target_squares - 2 * (target @ offset))
             total += offset @ offset
         return float(total)
 
@@ -107,8 +109,9 @@ class Problem:
         return self.reg * self.layout.mass * (value + math.log(self.layout.mass))
 
     def restore_points(self, points: Array) -> Array:
-        points = cast(points, self.target.dtype) * math.sqrt(self.reg) + self.target_mean
-        return cast(self.layout.restore_rows(points), self.layout.dtype)
+        points = cast(self.layout.restore_rows(points), self.layout.dtype) * math.sqrt(self.reg)
+        points += cast(self.target_mean, points.dtype)
+        return points
 
 
 def make_problem(
@@ -133,6 +136,8 @@ def make_problem(
         anchor = checks.as_shaped("anchor", anchor, source, tuple(source.shape), "as source has")
     if cost is not None:
         cost = checks.as_shaped("cost", cost, source, shape, "source points by target points")
+    if labels is not None:
+        labels = checks.as_labels(labels, len(source))
     rows, classes = _sort_by_class(labels, class_reg, source)
     weighted = b > _NEGLIGIBLE_WEIGHT * b.max()
     layout = Layout(
@@ -149,24 +154,23 @@ def make_problem(
         target, b = target[layout.columns], b[layout.columns]
 
     a, b = a / a.sum(), b / b.sum()
-    source, source_mean, source_spread = _centre("source", source, a)
-    target, target_mean, target_spread = _centre("target", target, b)
-    anchor, anchor_mean, anchor_spread = (
-        (None, target_mean, 0) if anchor is None else _centre("anchor", anchor, a)
-    )
-    typical_cost = 2 * source_spread * target_spread if cost is None else float(abs(cost).mean())
-    typical_gradient = class_reg + time_reg * (anchor_spread + target_spread) * target_spread
+    origin, goal = _centre("source", source, a), _centre("target", target, b)
+    home = None if anchor is None else _centre("anchor", anchor, a)
+    typical_cost = 2 * origin.spread * goal.spread if cost is None else float(abs(cost).mean())
+    typical_gradient = class_reg + time_reg * ((home or goal).spread + goal.spread) * goal.spread
     least_reg = (typical_cost + typical_gradient) / _SHARPEST
     resolved, reg = reg >= least_reg, max(reg, least_reg)
-    unit = math.sqrt(reg)
-    source *= 1 / unit
-    target *= 1 / unit
+    scale = 1 / math.sqrt(reg)
+    for cloud in filter(None, (origin, goal, home)):
+        cloud.points *= scale
     return Problem(
-        source,
-        target,
-        a,
-        b,
-        anchor=None if anchor is None else anchor / unit,
+        source=origin.points,
+        target=goal.points,
+        source_squares=origin.squares / reg,
+        target_squares=goal.squares / reg,
+        source_weights=a,
+        target_weights=b,
+        anchor=home.points if home else None,
         cost=None if cost is None else layout.select(cost) / reg,
         classes=classes,
         class_reg=class_reg / reg,
@@ -175,33 +179,41 @@ def make_problem(
         layout=layout,
         reg=reg,
         resolved=resolved,
-        target_mean=target_mean,
-        offset=(source_mean - target_mean) / unit,
-        anchor_offset=(anchor_mean - target_mean) / unit,
+        target_mean=goal.mean,
+        offset=(origin.mean - goal.mean) * scale,
+        anchor_offset=((home or goal).mean - goal.mean) * scale,
         typical_cost=typical_cost / reg,
         typical_gradient=typical_gradient / reg,
     )
 
 
-def _centre(name: str, points: Array, weights: Array) -> tuple[Array, Array, float]:
-    """A centred copy of the points, their mean, and their root mean square distance from it."""
+@dataclass
+class _Centred:
+    points: Array
+    mean: Array
+    squares: Array
+    spread: float
+
+
+def _centre(name: str, points: Array, weights: Array) -> _Centred:
     points = namespace(points).astype(points, weights.dtype, copy=True)
     mean = weights @ points
     points -= mean
-    variance = float(weights @ row_dots(points, points))
+    squares = row_dots(points, points)
+    variance = float(weights @ squares)
     if not math.isfinite(variance):
         raise ValueError(f"{name} is so large that its squared distances overflow float64.")
-    return points, mean, math.sqrt(variance)
+    return _Centred(points, mean, squares, math.sqrt(variance))
 
 
 def _sort_by_class(
     labels: Any, class_reg: float, source: Array
 ) -> tuple[Array | None, tuple[slice, ...]]:
-    if labels is None and class_reg:
-        raise ValueError("class_reg needs labels, one for each source point.")
-    codes = None if labels is None else checks.as_class_codes(labels, len(source))
-    if codes is None or not class_reg:
+    if not class_reg:
         return None, ()
+    if labels is None:
+        raise ValueError("class_reg needs labels, one for each source point.")
+    codes = checks.as_class_codes(labels)
     ends = np.bincount(codes).cumsum().tolist()
     classes = tuple(map(slice, [0, *ends], ends))
     if (codes[:-1] <= codes[1:]).all():

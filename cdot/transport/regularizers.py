@@ -7,28 +7,32 @@ from .arrays import Array, cast, namespace, row_dots
 from .problem import Problem
 
 SMOOTHING = 1e-15
-"""Added to each entry inside a group's norm, so that an empty group has a gradient: zero."""
+"""Added to each entry inside a group's norm, so that an empty group has a gradient."""
 
 
 def class_penalty(plan: Array, classes: Sequence[slice]) -> float:
     """The group lasso (equation 4): the norms of each class's part of each column, summed."""
-    return float(sum(_column_norms(plan[rows]).sum() for rows in classes))
+    return float(sum(_column_norms(group).sum() for group in _groups(plan, classes)))
 
 
 def class_gradient(plan: Array, classes: Sequence[slice]) -> Array:
-    parts = [plan[rows] / _column_norms(plan[rows]) for rows in classes]
+    parts = [group / _column_norms(group) for group in _groups(plan, classes)]
     return namespace(plan).concat(parts)
 
 
+def _groups(plan: Array, classes: Sequence[slice]) -> list[Array]:
+    plan = plan + SMOOTHING
+    return [plan[rows] for rows in classes]
+
+
 def _column_norms(group: Array) -> Array:
-    group = group + SMOOTHING
     return namespace(group).sqrt((group * group).sum(0))
 
 
-def time_penalty(mapped: Array, anchor: Array, weights: Array) -> float:
+def time_penalty(mapped: Array, anchor: Array, weights: Array) -> Array:
     """The barycentric regularizer (equation 5): how far the source lands from its anchor."""
     stray = mapped - anchor
-    return float(weights @ cast(row_dots(stray, stray), weights.dtype))
+    return weights @ cast(row_dots(stray, stray), weights.dtype)
 
 
 def time_gradient(mapped: Array, anchor: Array) -> Array:

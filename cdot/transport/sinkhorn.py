@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Sequence
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
-from . import fused, passes
+from . import passes
 from .anderson import Anderson
-from .arrays import Array, cast, namespace, row_dots, safe_log
+from .arrays import Array, cast, namespace, safe_log
 from .problem import Problem
 
 _LARGEST_LOG_SCALING = 15.0
 _ROUNDS = 40
+_WORTH_COMPILING = 100_000
 _BLUNT = 30.0
 _ANNEALING_RATE = 4.0
 
@@ -27,22 +29,23 @@ class Sinkhorn:
     def __init__(self, problem: Problem, dtype: Any) -> None:
         self.problem, self.dtype = problem, dtype
         self.xp = xp = namespace(problem.target)
-        self.passes = fused if xp is np else passes
-        self.kernel = self.new_buffer()
+        self.passes = _fastest_passes(problem, dtype)
+        self.kernel = xp.empty(problem.shape, dtype=dtype, device=problem.target.device)
         self.error = math.inf
         """The L1 distance from the column sums to their weights."""
         self._sweeps = _sweeps_per_round(self.kernel)
-        self._anderson = Anderson(problem.target_weights, noise=4 * xp.finfo(dtype).eps)
+        self._noise = 4 * float(xp.finfo(dtype).eps)
+        self._anderson = Anderson(problem.target_weights, self._noise)
         self._target = cast(problem.target, dtype)
-        self._pull = cast(2 * problem.source, dtype) if problem.cost is None else None
+        self._pull = 2 * cast(problem.source, dtype) if problem.cost is None else None
         self._scale = 1.0
         self.set_gradient(None, ())
         self._anneal()
 
-    def new_buffer(self) -> Array:
-        return self.xp.zeros(
-            self.problem.shape, dtype=self.dtype, device=self.problem.target.device
-        )
+    def new_buffers(self, count: int) -> Array:
+        """Matrices of zeros, written now: pages that are read first would be faulted twice."""
+        shape = count, *self.problem.shape
+        return self.xp.full(shape, 0.0, dtype=self.dtype, device=self.problem.target.device)
 
     def set_gradient(self, low_rank: Array | None, dense: Sequence[Array]) -> None:
         """Add to the cost the dense matrices, and `low_rank` times the target's transpose."""
@@ -55,22 +58,22 @@ class Sinkhorn:
         problem = self.problem
         stages = math.ceil(math.log(max(problem.typical_cost / _BLUNT, 1), _ANNEALING_RATE))
         self._scale = _ANNEALING_RATE**-stages
-        squares = row_dots(problem.target, problem.target)
-        self._next = self._log_weights() - self._scale * (problem.cost is None) * squares
+        squares, log_weights = problem.target_squares, self.xp.log(problem.target_weights)
+        self._next = log_weights - self._scale * (problem.cost is None) * squares
         for _ in range(stages):
             # Mass that one stage leaves misplaced is far slower to move in the next.
             self.balance(max(2 / problem.typical_cost, 1e-4))
             self._scale *= _ANNEALING_RATE
-            self._next = _ANNEALING_RATE * (self._next - self._log_weights()) + self._log_weights()
+            self._next = _ANNEALING_RATE * (self._next - log_weights) + log_weights
             self._absorbed = None
-
-    def _log_weights(self) -> Array:
-        return self.xp.log(self.problem.target_weights)
 
     def balance(self, tolerance: float) -> None:
         """Scale the columns until `error` is within the tolerance, or for a bounded time."""
         if self._absorbed is None:
             self._anderson.restart()
+            # A constant in the potential changes no plan, but a large one would round it.
+            self._next = self._next - self.problem.target_weights @ self._next
+        tolerance = max(tolerance, self._noise)
         for _ in range(_ROUNDS):
             start = self._next
             image = self._round(start)
@@ -87,12 +90,13 @@ class Sinkhorn:
         following = xp.exp(potential - self._absorbed)
         for _ in range(self._sweeps):
             self.column_scaling = following
-            self._row_sums, column_sums = self.passes.sweep(self.kernel, a, following)
+            self.row_sums, column_sums = self.passes.sweep(self.kernel, a, following)
             following = b / column_sums
+        log_scaling = xp.log(self.column_scaling)
         self.error = float(abs(self.column_scaling * column_sums - b).sum())
-        self.dual = self._absorbed_dual + float(
-            b @ xp.log(self.column_scaling) - a @ xp.log(self._row_sums)
-        )
+        if self._sweeps > 1 and abs(log_scaling).max() > _LARGEST_LOG_SCALING:
+            self.error = 2.0  # such a scaling may have lifted the kernel's floor into the plan
+        self.dual = self._absorbed_dual + float(b @ log_scaling - a @ xp.log(self.row_sums))
         return self._absorbed + xp.log(following)
 
     def _absorb(self, potential: Array) -> None:
@@ -103,7 +107,7 @@ class Sinkhorn:
         if pull is None:
             self.kernel[...] = 0
         else:
-            self.xp.matmul(pull, self._target.T, out=self.kernel)
+            self.passes.product(pull, self._target.T, self.kernel)
         for matrix in self._dense[1:]:
             self.kernel -= matrix
         first = self._dense[0] if self._dense else None
@@ -114,21 +118,23 @@ class Sinkhorn:
 
     @property
     def row_scaling(self) -> Array:
-        return self.problem.source_weights / self._row_sums
+        return self.problem.source_weights / self.row_sums
 
     @property
     def row_potential(self) -> Array:
         """The f for which the plan is a exp(f + g - reduced cost - gradient)."""
-        return -self._peaks - self.xp.log(self._row_sums)
+        return -self._peaks - self.xp.log(self.row_sums)
 
-    def average(self, values: Array) -> Array:
-        """Each row's mean of `values`, which has a row for each target point."""
-        means = self.kernel @ (values * cast(self.column_scaling, self.dtype)[:, None])
-        means *= cast(1 / self._row_sums, self.dtype)[:, None]
-        return means
+    def row_totals(self, values: Array) -> Array:
+        """K diag(v) values. Over `row_sums`, that is each row's mean of the values."""
+        shape = len(self.kernel), values.shape[1]
+        totals = self.xp.empty(shape, dtype=self.dtype, device=values.device)
+        scaled = values * cast(self.column_scaling, self.dtype)[:, None]
+        self.passes.product(self.kernel, scaled, totals)
+        return totals
 
     def barycentres(self) -> Array:
-        return self.average(self._target)
+        return self.row_totals(self._target) / cast(self.row_sums, self.dtype)[:, None]
 
     def plan(self, out: Array | None = None) -> Array:
         """The plan itself. Written over the kernel, it ends the use of this gradient."""
@@ -137,6 +143,19 @@ class Sinkhorn:
         plan = self.xp.multiply(self.kernel, cast(self.column_scaling, self.dtype), out=out)
         plan *= cast(self.row_scaling, self.dtype)[:, None]
         return plan
+
+
+def _fastest_passes(problem: Problem, dtype: Any) -> Any:
+    if isinstance(problem.target, np.ndarray):
+        from . import fused
+
+        return fused
+    large = math.prod(problem.shape) >= _WORTH_COMPILING
+    if large and problem.target.is_cuda and dtype.itemsize == 4 and find_spec("triton"):
+        from . import fused_cuda
+
+        return fused_cuda
+    return passes
 
 
 def _sweeps_per_round(kernel: Array) -> int:

@@ -2,18 +2,22 @@
 
 import math
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import numba
+from threadpoolctl import ThreadpoolController
 
 ROWS_PER_PARTIAL_SUM = 64
 _ENTRIES_PER_THREAD = 400_000
+_blas_is_held = threading.Lock()
 
 
-def share_out(loop: Callable[..., Any], count: int, work: int, arguments: tuple) -> Any:
+def share_out(loop: Callable[..., Any], count: int, work: int, *arguments: Any) -> Any:
     """Run `loop` over range(count), in threads where that pays, and add up what it returns."""
     threads = min(thread_count(), work // _ENTRIES_PER_THREAD)
     if threads < 2:
@@ -26,6 +30,22 @@ def share_out(loop: Callable[..., Any], count: int, work: int, arguments: tuple)
     ]
     own = loop(0, min(share, count), *arguments)
     return sum((other.result() for other in others), own)
+
+
+@contextmanager
+def single_threaded_blas(entries: int) -> Iterator[None]:
+    """Keep BLAS's threads, which spin between calls, off the cores that `share_out` will use."""
+    if entries < 2 * _ENTRIES_PER_THREAD or not _blas_is_held.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        _blas_is_held.release()
+
+
+_thread_pools = cache(ThreadpoolController)
 
 
 @cache

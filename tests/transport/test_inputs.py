@@ -25,8 +25,8 @@ BOTH = {"class_reg": 0.1, "time_reg": 1.0}
         ({"step": -1}, "step must be"),
         ({"labels": None, "class_reg": 1}, "class_reg needs labels"),
         ({"labels": [0, 1]}, "labels must have shape"),
-        ({"labels": [0.0] * 11 + [np.nan]}, "labels must all be known"),
-        ({"labels": ["a"] * 11 + [None]}, "labels must all be known"),
+        ({"labels": [0.0] * 11 + [np.nan], **BOTH}, "labels must all be known"),
+        ({"labels": ["a"] * 11 + [None], **BOTH}, "labels must all be known"),
         ({"target": np.zeros((9, 3))}, "source has 2 features and target has 3"),
         ({"target": np.zeros((0, 2))}, "target must be a matrix"),
         ({"source": np.zeros(12)}, "source must be a matrix"),
@@ -95,11 +95,20 @@ def test_frames_lists_read_only_arrays_and_text_labels(draw):
     assert np.abs(cdot.solve(**arguments, **BOTH).plan - expected).sum() < 1e-4
 
 
-@pytest.mark.parametrize("side", ["source", "target"])
-def test_one_far_point_does_not_stop_convergence(draw, side):
+@pytest.mark.parametrize(("side", "far"), [("source", 100), ("target", 10)])
+def test_one_far_point_does_not_stop_convergence(draw, side, far):
     arguments = draw(0, n=60, m=50) | {"anchor": None}
-    arguments[side][0] = 100
+    arguments[side][0] = far
     assert cdot.solve(**arguments, **BOTH).converged
+
+
+def test_a_very_far_target_point_is_never_passed_off_as_solved(draw):
+    arguments = draw(0, n=60, m=50) | {"anchor": None}
+    arguments["target"][0] = 100
+    with pytest.warns(UserWarning, match="stopped after 300"):
+        solution = cdot.solve(**arguments, **BOTH, max_iter=300)
+    assert not solution.converged
+    np.testing.assert_allclose(solution.plan.sum(0), arguments["target_weights"], atol=1e-6)
 
 
 def test_tensors_that_need_gradients_are_read_as_values(draw):

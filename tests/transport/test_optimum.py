@@ -138,7 +138,7 @@ def test_an_unfinished_solve_warns_once_is_feasible_and_is_certified(draw, metho
 )
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_every_back_end_keeps_its_arrays_and_agrees(draw, to_backend, method, options, dtype):
-    arguments = draw(6, n=130, m=70)
+    arguments = draw(6, n=400, m=270)
     arguments["target_weights"][:2] = 0, arguments["target_weights"][:2].sum()
     expected = cdot.solve(**arguments, **options, tol=1e-7)
     for name in "source", "target":

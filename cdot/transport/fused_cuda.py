@@ -1,0 +1,162 @@
+"""The passes of `passes` for float32 CUDA tensors, with the two heaviest fused by Triton."""
+
+from collections.abc import Sequence
+
+import torch
+import triton
+import triton.language as tl
+
+from .arrays import Array
+from .pace import Pace
+from .passes import LOG_FLOOR, product, step_rows, sweep
+from .regularizers import SMOOTHING
+
+__all__ = ["exponentiate", "product", "step_classes", "step_rows", "sweep"]
+
+_ROW_TILE = 2048
+_GROUP_TILE = 64, 32
+
+
+def exponentiate(logits: Array, penalty: Array | None, scale: float, potential: Array) -> Array:
+    rows, width = logits.shape
+    peaks = torch.empty(rows, dtype=potential.dtype, device=logits.device)
+    penalty = None if penalty is None else penalty.to(logits.dtype).contiguous()
+    with torch.cuda.device_of(logits):
+        _exponentiate[(rows,)](
+            logits, penalty, scale, potential.float(), peaks, width, LOG_FLOOR, _ROW_TILE
+        )
+    return peaks
+
+
+def step_classes(
+    kernel: Array,
+    row_scaling: Array,
+    column_scaling: Array,
+    classes: Sequence[slice],
+    held: Array,
+    velocity: Array,
+    strength: float,
+    pace: Pace,
+) -> Array:
+    width = kernel.shape[1]
+    bounds = torch.tensor([0, *(rows.stop for rows in classes)]).to(
+        kernel.device, non_blocking=True
+    )
+    grid = len(classes), triton.cdiv(width, _GROUP_TILE[1])
+    sums = torch.empty((*grid, 3), dtype=kernel.dtype, device=kernel.device)
+    arrays = kernel, row_scaling.float(), column_scaling.float(), bounds, held, velocity, sums
+    with torch.cuda.device_of(kernel):
+        _step_classes[grid](*arrays, width, strength, *pace, SMOOTHING, *_GROUP_TILE)
+    return sums.sum((0, 1), dtype=torch.float64)
+
+
+@triton.jit
+def _load_logits(
+    logits: tl.tensor,
+    penalty: tl.tensor,
+    scale: tl.tensor,
+    potential: tl.tensor,
+    row: tl.tensor,
+    columns: tl.tensor,
+    inside: tl.tensor,
+) -> tl.tensor:
+    values = tl.load(logits + row + columns, inside)
+    if penalty is not None:
+        values -= tl.load(penalty + row + columns, inside)
+    return tl.where(inside, scale * values + tl.load(potential + columns, inside), float("-inf"))
+
+
+@triton.jit
+def _exponentiate(
+    logits: tl.tensor,
+    penalty: tl.tensor,
+    scale: tl.tensor,
+    potential: tl.tensor,
+    peaks: tl.tensor,
+    width: tl.tensor,
+    floor: tl.constexpr,
+    tile: tl.constexpr,
+) -> None:
+    row = tl.program_id(0).to(tl.int64) * width
+    highest = tl.full((tile,), float("-inf"), tl.float32)
+    for start in range(0, width, tile):
+        columns = start + tl.arange(0, tile)
+        values = _load_logits(logits, penalty, scale, potential, row, columns, columns < width)
+        highest = tl.maximum(highest, values)
+    peak = tl.max(highest)
+    tl.store(peaks + tl.program_id(0), peak)
+    for start in range(0, width, tile):
+        columns = start + tl.arange(0, tile)
+        values = _load_logits(logits, penalty, scale, potential, row, columns, columns < width)
+        tl.store(logits + row + columns, tl.exp(tl.maximum(values - peak, floor)), columns < width)
+
+
+@triton.jit
+def _load_mass(
+    kernel: tl.tensor,
+    u: tl.tensor,
+    v: tl.tensor,
+    rows: tl.tensor,
+    end: tl.tensor,
+    columns: tl.tensor,
+    width: tl.tensor,
+    smoothing: tl.tensor,
+) -> tuple:
+    """A tile of the smoothed plan, where it lies in the matrices, and which entries exist."""
+    place = rows[:, None] * width + columns[None, :]
+    inside = (rows[:, None] < end) & (columns[None, :] < width)
+    scaling = (
+        tl.load(u + rows, rows < end)[:, None] * tl.load(v + columns, columns < width)[None, :]
+    )
+    return (
+        tl.where(inside, tl.load(kernel + place, inside) * scaling + smoothing, 0.0),
+        place,
+        inside,
+    )
+
+
+@triton.jit
+def _step_classes(
+    kernel: tl.tensor,
+    u: tl.tensor,
+    v: tl.tensor,
+    bounds: tl.tensor,
+    held: tl.tensor,
+    velocity: tl.tensor,
+    sums: tl.tensor,
+    width: tl.tensor,
+    strength: tl.tensor,
+    plain: tl.tensor,
+    scaled: tl.tensor,
+    momentum: tl.tensor,
+    smoothing: tl.constexpr,
+    tall: tl.constexpr,
+    wide: tl.constexpr,
+) -> None:
+    first, end = tl.load(bounds + tl.program_id(0)), tl.load(bounds + tl.program_id(0) + 1)
+    columns = tl.program_id(1) * wide + tl.arange(0, wide)
+    squares = tl.zeros((tall, wide), tl.float32)
+    for start in range(first, end, tall):
+        rows = start + tl.arange(0, tall).to(tl.int64)
+        mass, _place, _inside = _load_mass(kernel, u, v, rows, end, columns, width, smoothing)
+        squares += mass * mass
+    factor = strength / tl.sqrt(tl.where(columns < width, tl.sum(squares, 0), 1.0))
+    linear, square, along = tl.zeros_like(squares), tl.zeros_like(squares), tl.zeros_like(squares)
+    for start in range(first, end, tall):
+        rows = start + tl.arange(0, tall).to(tl.int64)
+        mass, place, inside = _load_mass(kernel, u, v, rows, end, columns, width, smoothing)
+        here, speed = tl.load(held + place, inside, 0.0), tl.load(velocity + place, inside, 0.0)
+        gradient = mass * factor[None, :]
+        residual = gradient - here
+        damped = residual / (1 + tl.maximum(gradient, here))
+        linear += mass * residual
+        square += mass * residual * damped
+        along += mass * residual * speed
+        step = plain * residual + scaled * damped
+        speed = momentum * speed + step
+        tl.store(velocity + place, speed, inside)
+        tl.store(held + place, here + step + momentum * speed, inside)
+    out = sums + 3 * (tl.program_id(0) * tl.num_programs(1) + tl.program_id(1))
+    tl.store(out, tl.sum(linear))
+    tl.store(out + 1, tl.sum(square))
+    tl.store(out + 2, tl.sum(along))

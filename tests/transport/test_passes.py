@@ -1,0 +1,84 @@
+"""The fused passes against the plain ones that define them."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from cdot.transport import fused, passes
+from cdot.transport.pace import Pace
+
+CLASSES = slice(0, 1), slice(1, 70), slice(70, 131)
+
+
+def run_all(module, convert, dtype="float32", around=lambda run: run()):
+    """Every pass once, on sizes that no tile divides. Returns all that they wrote."""
+    rng, (n, m, d), pace = np.random.default_rng(0), (131, 77, 5), Pace(0.1, 0.8, 0.5)
+
+    def matrix(*shape):
+        return convert(rng.uniform(size=shape).astype(dtype))
+
+    kernel, held, velocity = matrix(n, m), matrix(n, m), matrix(n, m)
+    pull, target = 60 * (matrix(n, d) - 0.5), matrix(m, d)
+    a, v = convert(rng.uniform(size=n) / n), convert(rng.uniform(0.5, 2, m))
+    moments = matrix(n, d + 1)
+    state = passes.RowState(a, *(matrix(n, d) for _ in range(5)), 10 * a)
+
+    def run():
+        module.product(pull, target.T, kernel)
+        peaks = module.exponentiate(kernel, held, 2.0, v)
+        row_sums, column_sums = module.sweep(kernel, a, v)
+        by_class = module.step_classes(kernel, a / row_sums, v, CLASSES, held, velocity, 3.0, pace)
+        by_row = module.step_rows(moments, row_sums, state, 0.7, pace)
+        return kernel, peaks, row_sums, column_sums, by_class, held, velocity, by_row, *state
+
+    return [np.array(array.tolist()) for array in around(run)]
+
+
+def assert_same(results, dtype="float32"):
+    tolerance = {"float32": 3e-4, "float64": 1e-10}[dtype]
+    for result, expected in zip(results, run_all(passes, np.asarray, dtype), strict=True):
+        np.testing.assert_allclose(result, expected, rtol=tolerance, atol=tolerance / 10)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_numba(dtype):
+    assert_same(run_all(fused, np.asarray, dtype), dtype)
+
+
+def test_every_back_end(to_backend):
+    assert_same(run_all(passes, to_backend))
+
+
+def test_triton_in_its_interpreter():
+    pytest.importorskip("triton")
+    subprocess.run(
+        [sys.executable, __file__], env=os.environ | {"TRITON_INTERPRET": "1"}, check=True
+    )
+
+
+def test_cuda_passes_never_wait_for_the_device():
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+    from cdot.transport import fused_cuda
+
+    def without_waiting(run):
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            return run()
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+
+    for module in passes, fused_cuda:
+        assert_same(run_all(module, lambda x: torch.as_tensor(x).cuda(), around=without_waiting))
+
+
+if __name__ == "__main__":
+    import torch
+
+    from cdot.transport import fused_cuda
+
+    assert_same(run_all(fused_cuda, torch.as_tensor))
