@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from cdot.files import replacing
+
 from . import tables
 from .run import RECORD_FORMAT, Record
 
@@ -46,8 +48,8 @@ class Results:
     def summary(self) -> pd.DataFrame:
         """One row for each data set and method: means over seeds, with 95% half-widths (`*_ci`).
 
-        `gain` is the online accuracy less that of the first method, seed by seed. `seconds` is a
-        median, since a process's first run also pays for imports and compilation.
+        `gain` is the online accuracy less that of the first method, seed by seed. `seconds` and
+        `added_memory_mb` are medians, since a process's first run also pays for imports.
         """
         runs = self.runs()
         first = runs[runs["method"] == runs["method"].iloc[0]].set_index(["dataset", "seed"])
@@ -63,7 +65,7 @@ class Results:
             labels_bought=("labels_bought", "mean"),
             seconds=("seconds", "median"),
             peak_memory_mb=("peak_memory_mb", "max"),
-            added_memory_mb=("added_memory_mb", "max"),
+            added_memory_mb=("added_memory_mb", "median"),
         )
 
     def markdown(self) -> str:
@@ -91,6 +93,5 @@ def half_width(values: pd.Series) -> float:
 
 
 def write_atomically(path: Path, text: str) -> None:
-    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
-    partial.write_text(text, encoding="utf-8")
-    partial.replace(path)
+    with replacing(path) as file:
+        file.write(text.encode())

@@ -21,7 +21,7 @@ def details(summary: pd.DataFrame) -> pd.DataFrame:
             "ACC": _percent(row.acc),
             "BWT": _percent(row.bwt, sign="+"),
             "Seconds": f"{row.seconds:.2f}" if row.seeds else "",
-            "MB": f"{row.peak_memory_mb:.0f}" if row.seeds else "",
+            "+MB": f"{row.added_memory_mb:.0f}" if row.seeds else "",
         }
         for row in summary.itertuples()
     )

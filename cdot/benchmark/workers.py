@@ -1,5 +1,6 @@
 """Where runs execute. `execute` catches a method's errors; these catch a worker's death."""
 
+import warnings
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from functools import partial
@@ -57,7 +58,10 @@ def on_cluster(tasks: Tasks, scheduler: str) -> Finished:
 
 def _in_parallel(tasks: Tasks, jobs: int) -> Iterator[tuple[int, Record]]:
     parallel = joblib.Parallel(jobs, return_as="generator_unordered", batch_size=1)
-    return parallel(joblib.delayed(_execute_numbered)(i, *task) for i, task in tasks.items())
+    with warnings.catch_warnings():
+        # joblib replaces a worker that has grown, as one does on importing torch, and warns of it.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
+        yield from parallel(joblib.delayed(_execute_numbered)(i, *t) for i, t in tasks.items())
 
 
 def _execute_numbered(index: int, run: Run, saved: Record | None) -> tuple[int, Record]:

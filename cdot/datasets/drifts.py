@@ -12,6 +12,7 @@ CENTRES = np.array([[4.0, 0.0], [-1.5, 3.0], [-2.0, -3.5]])
 EVEN, SKEWED = np.full(3, 1 / 3), np.array([0.8, 0.15, 0.05])
 # Classes 0 and 1 trade places, each passing through the other halfway.
 SWAP = CENTRES[[1, 0, 2]] - CENTRES
+AFTER_JUMP = rotate_points(CENTRES, 90) + np.array([4, 3])
 
 # Each gives the classes' centres and shares at a time between 0 and 1.
 DRIFTS: dict[str, Callable[[float], tuple[np.ndarray, np.ndarray]]] = {
@@ -19,7 +20,7 @@ DRIFTS: dict[str, Callable[[float], tuple[np.ndarray, np.ndarray]]] = {
     "rotation": lambda time: (rotate_points(CENTRES, 360 * time), EVEN),
     "crossing": lambda time: (CENTRES + time * SWAP, EVEN),
     "class-shares": lambda time: (CENTRES + time * np.array([8, 6]), EVEN + time * (SKEWED - EVEN)),
-    "jump": lambda time: (rotate_points(CENTRES, 120 * (time > 0.5)), EVEN),
+    "jump": lambda time: (AFTER_JUMP if time > 0.5 else CENTRES, EVEN),
     "no-drift": lambda time: (CENTRES, EVEN),
 }
 

@@ -93,6 +93,8 @@ def public_table(name: str, folder: Folder = None, *, random_state: int | None =
         frame.columns = pd.RangeIndex(1, frame.shape[1] + 1)
         label = frame.columns[-1]
         frame[label] = pd.to_numeric(frame[label], downcast="integer")
+        if (frame[label] % 1 > 0).any():
+            raise ValueError("its last column does not hold whole-number labels")
         window = table.window or max(len(frame) // 100, 1)
         whole = frame.iloc[: len(frame) - len(frame) % window]
         return from_frame(whole, label, batch_size=window, name=name, random_state=random_state)

@@ -13,9 +13,10 @@ def test_the_demo_shows_adaptation_winning(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert main(["demo"]) == 0
     means = re.findall(r"all steps\s+([\d.]+)%\s+([\d.]+)%", capsys.readouterr().out)
-    (moons_unadapted, moons_adapted), _digits = means
+    (moons_unadapted, moons_adapted), (digits_unadapted, digits_adapted) = means
     assert float(moons_unadapted) < 70
     assert float(moons_adapted) > 95
+    assert float(digits_adapted) > float(digits_unadapted) + 20
     with Image.open("cdot-demo.png") as picture:
         assert picture.width > 1000
 

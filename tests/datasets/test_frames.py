@@ -68,3 +68,10 @@ def test_a_table_saved_by_a_spreadsheet_reads_the_same(tmp_path):
     stream = load("2CDT", folder=tmp_path)
     assert (sorted(stream.X.ravel()), stream.y.dtype.kind) == ([0, 1], "i")
     np.testing.assert_array_equal(stream.domains[-1].y, stream.domains[-1].X.ravel() % 2)
+
+
+def test_a_feature_is_not_taken_for_an_empty_label_column(tmp_path):
+    (tmp_path / "streams").mkdir()
+    (tmp_path / "streams" / "2CDT.csv").write_text("0.5,1.5,\n" * 200)
+    with pytest.raises(DataError, match="whole-number labels"):
+        load("2CDT", folder=tmp_path)
