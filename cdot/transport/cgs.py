@@ -27,7 +27,7 @@ class ConditionalGradient:
         excess = self._linearise()
         sinkhorn.balance(self._tol / 4)
         self._goal_mapped = sinkhorn.barycentres()
-        self._goal = sinkhorn.plan(out=sinkhorn.kernel)
+        self._goal = sinkhorn.plan(in_place=True)
         distance = divergence = 0.0
         for block in self._blocks:
             plan, goal = self._plan[:, block], self._goal[:, block]

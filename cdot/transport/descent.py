@@ -123,8 +123,6 @@ def _round_to_marginals(problem: Problem, plan: Array, mapped: Array) -> None:
     spare = cast(abs(a - cast(plan.sum(1), a.dtype)), plan.dtype)
     for block in blocks:
         plan[:, block] += spare[:, None] * room[block]
-    row_sums = plan.sum(1)
-    weighted = row_sums > 0
-    mapped[weighted] = (plan @ cast(problem.target, plan.dtype))[weighted] / row_sums[
-        weighted, None
-    ]
+    row_sums, carried = plan.sum(1)[:, None], plan @ cast(problem.target, plan.dtype)
+    weighted = row_sums[:, 0] > 0
+    mapped[weighted] = carried[weighted] / row_sums[weighted]

@@ -70,4 +70,4 @@ class ForwardBackward:
     def result(self) -> tuple[Array, Array]:
         """The plan and the mapped source. No iteration may follow."""
         mapped = self._sinkhorn.barycentres()
-        return self._sinkhorn.plan(out=self._sinkhorn.kernel), mapped
+        return self._sinkhorn.plan(in_place=True), mapped

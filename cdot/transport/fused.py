@@ -45,6 +45,11 @@ def sweep(kernel: Array, row_weights: Array, scaling: Array) -> tuple[Array, Arr
     return row_sums, share_out(_sweep, len(kernel), kernel.size // 3, *arguments)
 
 
+def rescale(kernel: Array, row_scaling: Array, column_scaling: Array) -> None:
+    scalings = row_scaling.astype(kernel.dtype), column_scaling.astype(kernel.dtype)
+    share_out(_rescale, len(kernel), kernel.size // 2, kernel, *scalings)
+
+
 def step_classes(
     kernel: Array,
     row_scaling: Array,
@@ -124,6 +129,15 @@ def _sweep(
             column_sums[j] += partial[j]
             partial[j] = 0
     return column_sums
+
+
+@_compile
+def _rescale(start: int, stop: int, kernel: Array, u: Array, v: Array) -> int:
+    for i in range(start, stop):
+        row, scaling = kernel[i], u[i]
+        for j in range(len(row)):
+            row[j] *= scaling * v[j]
+    return 0
 
 
 @_compile

@@ -8,10 +8,10 @@ import triton.language as tl
 
 from .arrays import Array
 from .pace import Pace
-from .passes import LOG_FLOOR, product, step_rows, sweep
+from .passes import LOG_FLOOR, product, rescale, step_rows, sweep
 from .regularizers import SMOOTHING
 
-__all__ = ["exponentiate", "product", "step_classes", "step_rows", "sweep"]
+__all__ = ["exponentiate", "product", "rescale", "step_classes", "step_rows", "sweep"]
 
 _ROW_TILE = 2048
 _GROUP_TILE = 64, 32

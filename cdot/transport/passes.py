@@ -52,6 +52,11 @@ def sweep(kernel: Array, row_weights: Array, scaling: Array) -> tuple[Array, Arr
     return row_sums, cast(cast(row_weights / row_sums, kernel.dtype) @ kernel, scaling.dtype)
 
 
+def rescale(kernel: Array, row_scaling: Array, column_scaling: Array) -> None:
+    kernel *= cast(column_scaling, kernel.dtype)
+    kernel *= cast(row_scaling, kernel.dtype)[:, None]
+
+
 def step_classes(
     kernel: Array,
     row_scaling: Array,

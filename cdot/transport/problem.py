@@ -135,6 +135,7 @@ def make_problem(
     if anchor is not None:
         anchor = checks.as_shaped("anchor", anchor, source, tuple(source.shape), "as source has")
     if cost is not None:
+        checks.check_memory(source, *shape, bytes_per_entry=8)
         cost = checks.as_shaped("cost", cost, source, shape, "source points by target points")
     if labels is not None:
         labels = checks.as_labels(labels, len(source))

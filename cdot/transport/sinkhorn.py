@@ -136,12 +136,11 @@ class Sinkhorn:
     def barycentres(self) -> Array:
         return self.row_totals(self._target) / cast(self.row_sums, self.dtype)[:, None]
 
-    def plan(self, out: Array | None = None) -> Array:
-        """The plan itself. Written over the kernel, it ends the use of this gradient."""
-        if out is self.kernel:
-            self._absorbed = None
-        plan = self.xp.multiply(self.kernel, cast(self.column_scaling, self.dtype), out=out)
-        plan *= cast(self.row_scaling, self.dtype)[:, None]
+    def plan(self, *, in_place: bool = False) -> Array:
+        """The plan itself. In place, it takes the kernel's buffer until the next `balance`."""
+        plan = self.kernel if in_place else self.xp.asarray(self.kernel, copy=True)
+        self.passes.rescale(plan, self.row_scaling, self.column_scaling)
+        self._absorbed = None if in_place else self._absorbed
         return plan
 
 
