@@ -159,5 +159,5 @@ def _fastest_passes(problem: Problem, dtype: Any) -> Any:
 
 def _sweeps_per_round(kernel: Array) -> int:
     """As many as take about the time of the bookkeeping between rounds."""
-    entries = 500_000 if isinstance(kernel, np.ndarray) else 500_000_000
+    entries = 300_000 if isinstance(kernel, np.ndarray) else 500_000_000
     return max(1, min(entries // math.prod(kernel.shape), 4))

@@ -14,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 ROWS_PER_PARTIAL_SUM = 64
 _ENTRIES_PER_THREAD = 400_000
+_WORTH_HOLDING_BLAS = 100_000
 _blas_is_held = threading.Lock()
 
 
@@ -34,8 +35,8 @@ def share_out(loop: Callable[..., Any], count: int, work: int, *arguments: Any) 
 
 @contextmanager
 def single_threaded_blas(entries: int) -> Iterator[None]:
-    """Keep BLAS's threads, which spin between calls, off the cores that `share_out` will use."""
-    if entries < 2 * _ENTRIES_PER_THREAD or not _blas_is_held.acquire(blocking=False):
+    """Leave the cores to `share_out`: BLAS's threads spin between calls, and move rows' caches."""
+    if entries < _WORTH_HOLDING_BLAS or not _blas_is_held.acquire(blocking=False):
         yield
         return
     try:
