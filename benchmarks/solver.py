@@ -14,7 +14,10 @@ import numpy as np
 import solver_peers as peers
 from solver_peers import Case
 
+import cdot
+
 ACCURACY = 1e-3
+PROBLEMS = "full", "plain", "floor"
 SIZES = "500x50", "500x500", "1000x1000", "2000x2000"
 # Settings are searched in full up to this many entries. Larger cases keep the best two.
 FULL_SEARCH = 500 * 500
@@ -121,11 +124,28 @@ def report(name: str, options: argparse.Namespace) -> None:
     print(f"least ratio {min(ratios):.1f}, geometric mean {np.exp(np.log(ratios).mean()):.1f}")
 
 
+def report_floor(options: argparse.Namespace) -> None:
+    print("\nfloor: n x m x d | one outer iteration, ms | one product and one exp, ms | ratio")
+    weights = {"reg": 0.1, "class_reg": options.class_reg, "time_reg": options.time_reg}
+    for d, size in product(options.dimensions, options.sizes):
+        n, m = map(int, size.split("x"))
+        case = peers.clustered_case(n, m, d, options.seed, **weights)
+        source, target, _, _ = peers.arrays(case, "float32")
+        buffer = np.zeros((n, m), "float32")
+
+        def iteration(clouds=(source, target), labels=case.labels) -> float:
+            return np.diff(cdot.solve(*clouds, labels, **weights).trace.seconds).mean()
+
+        def floor(source=source, target=target, buffer=buffer) -> float:
+            return stopwatch(lambda: np.exp(np.matmul(source, target.T, out=buffer), out=buffer))[0]
+
+        ours, least = best_of_several(iteration), best_of_several(floor)
+        print(f"{size}x{d} | {1e3 * ours:.2f} | {1e3 * least:.2f} | {ours / least:.1f}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--problems", nargs="+", choices=("full", "plain"), default=("full", "plain")
-    )
+    parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=PROBLEMS)
     parser.add_argument("--sizes", nargs="+", default=SIZES, help="smallest first")
     parser.add_argument("--dimensions", nargs="+", type=int, default=(2, 64))
     parser.add_argument("--reg", nargs="+", type=float, default=(0.1, 0.02))
@@ -140,7 +160,10 @@ def main() -> None:
     )
     options = parser.parse_args()
     for name in options.problems:
-        report(name, options)
+        if name == "floor":
+            report_floor(options)
+        else:
+            report(name, options)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ python examples/paper_figure_4.py [figure.png]
 """
 
 import sys
+import warnings
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -11,10 +12,10 @@ import numpy as np
 import cdot
 
 WEIGHTS = {"class_reg": 0.5, "time_reg": 1.0}
-STEPS = 0.1, 0.3, 1.0, 3.0
+STEPS = 0.1, 0.3, 1.0, 3.0, 10.0
 # The constant step is chosen on one stream and shown on another.
 TUNING_SEED, SHOWN_SEED = 1, 100
-CLOSE = 1e-6
+CLOSE = 1e-4
 
 
 def solve(seed, reg, **options):
@@ -31,16 +32,17 @@ def curve(seed, reg, **options):
 
 
 def arrival(milliseconds, excess):
-    """When the curve gets close for good."""
-    far = np.flatnonzero(excess > CLOSE)[-1]
-    return milliseconds[far + 1] if far + 1 < len(excess) else np.inf
+    """The time and the iteration at which the curve gets close for good."""
+    close = np.flatnonzero(excess > CLOSE)[-1] + 1
+    return (milliseconds[close], close) if close < len(excess) else (np.inf, np.inf)
 
 
 def main(path="paper_figure_4.png"):
     solve(TUNING_SEED, reg=1.0, tol=1e-7), solve(TUNING_SEED, reg=1.0)  # compiles the kernels
-    figure, row = plt.subplots(1, 2, figsize=(11, 4), sharey=True, layout="constrained")
+    figure, row = plt.subplots(1, 2, figsize=(11, 5), sharey=True, layout="constrained")
     for axes, reg in zip(row, (0.5, 0.05), strict=True):
-        step = min(STEPS, key=lambda step, reg=reg: arrival(*curve(TUNING_SEED, reg, step=step)))
+        with warnings.catch_warnings(action="ignore"):  # the longest steps do not converge
+            _, step = min((arrival(*curve(TUNING_SEED, reg, step=step)), step) for step in STEPS)
         solvers = {
             "forward-backward": {},
             f"forward-backward, constant step {step:g}": {"step": step},
@@ -49,9 +51,10 @@ def main(path="paper_figure_4.png"):
         for name, options in solvers.items():
             milliseconds, excess = curve(SHOWN_SEED, reg, **options)
             axes.loglog(milliseconds, excess, label=name)
-            print(f"reg {reg}, {name}: {arrival(milliseconds, excess):.1f} ms")
+            time, iterations = arrival(milliseconds, excess)
+            print(f"reg {reg}, {name}: {time:.1f} ms, {iterations} iterations")
         axes.set(title=f"reg = {reg}", xlabel="milliseconds", ylim=(CLOSE / 10, 3))
-        axes.legend(loc="lower left")
+        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), frameon=False)
     row[0].set_ylabel("objective above the optimum, relative")
     figure.savefig(path, dpi=120)
 

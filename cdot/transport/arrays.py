@@ -32,6 +32,10 @@ def row_dots(left: Array, right: Array) -> Array:
     return namespace(left).einsum("ij,ij->i", left, right)
 
 
+def inner(left: Array, right: Array) -> float:
+    return float(row_dots(left, right).sum())
+
+
 def safe_log(array: Array) -> Array:
     """The logarithm, kept finite at zero so that 0 log 0 is 0."""
     xp = namespace(array)

@@ -29,7 +29,7 @@ def certify(problem: Problem, user_plan: Array, row_potential: Array) -> tuple[f
         objective += value
         bound += value - a @ row_dots(low_rank, mapped)
     if problem.regularizer is not None:
-        value, user_gradient = user_penalty(problem, user_plan)
+        value, user_gradient = user_penalty(problem, user_plan, a.dtype)
         objective += value
         bound += value
 

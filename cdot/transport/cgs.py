@@ -3,7 +3,7 @@
 import weakref
 from functools import cache, partial
 
-from .arrays import Array, cast, column_blocks, row_dots, safe_log
+from .arrays import Array, cast, column_blocks, inner, row_dots, safe_log
 from .regularizers import class_gradient, time_gradient, time_penalty, user_penalty
 from .sinkhorn import Sinkhorn
 from .solution import Progress
@@ -52,9 +52,8 @@ class ConditionalGradient:
             excess -= float(a @ row_dots(low_rank, mapped))
             low_rank = cast(low_rank, self._plan.dtype)
         if problem.regularizer is not None:
-            value, gradient = user_penalty(problem, problem.layout.restore(self._plan))
-            self._user_gradient = cast(gradient, self._plan.dtype)
-            excess += value - float((self._plan * self._user_gradient).sum())
+            value, self._user_gradient = self._user_penalty(self._plan)
+            excess += value - inner(self._plan, self._user_gradient)
             dense.append(self._user_gradient)
         self._sinkhorn.set_gradient(low_rank, dense)
         return excess
@@ -89,9 +88,12 @@ class ConditionalGradient:
             slope += (direction * gradient).sum()
         if problem.regularizer is not None:
             direction = goal - self._plan
-            trial = problem.layout.restore(self._plan + share * direction)
-            slope += (direction * (user_penalty(problem, trial)[1] - self._user_gradient)).sum()
+            _, gradient = self._user_penalty(self._plan + share * direction)
+            slope += inner(direction, gradient - self._user_gradient)
         return float(slope)
+
+    def _user_penalty(self, plan: Array) -> tuple[float, Array]:
+        return user_penalty(self._problem, self._problem.layout.restore(plan), plan.dtype)
 
     def _move(self, share: float) -> None:
         self._plan *= 1 - share

@@ -1,6 +1,7 @@
 """The terms of J in the paper's equation 6, each as a value and a gradient."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from . import checks
 from .arrays import Array, cast, namespace, row_dots
@@ -40,7 +41,7 @@ def time_gradient(mapped: Array, anchor: Array) -> Array:
     return 2 * (mapped - anchor)
 
 
-def user_penalty(problem: Problem, user_plan: Array) -> tuple[float, Array]:
+def user_penalty(problem: Problem, user_plan: Array, dtype: Any) -> tuple[float, Array]:
     """The value and gradient of the user's regularizer, in the solver's units and order."""
     assert problem.regularizer is not None
     layout = problem.layout
@@ -50,4 +51,4 @@ def user_penalty(problem: Problem, user_plan: Array) -> tuple[float, Array]:
         "The regularizer's gradient", gradient, user_plan, layout.shape, "as the plan has"
     )
     value = float(problem.regularizer.value(user_plan)) / (problem.reg * layout.mass)
-    return value, layout.select(gradient) / problem.reg
+    return value, cast(layout.select(gradient), dtype) / problem.reg

@@ -7,7 +7,7 @@ gradient at the current plan. The paper's update of log P is exactly this runnin
 import math
 from typing import NamedTuple
 
-from .arrays import Array, cast, row_dots, safe_log
+from .arrays import Array, cast, inner, row_dots, safe_log
 from .pace import CURVATURE_MEMORY, Pace, stride
 from .passes import RowState
 from .regularizers import user_penalty
@@ -58,7 +58,7 @@ class TimeTerm:
 
 
 class UserTerm:
-    """A regularizer known only by value and gradient, with one step from their secants."""
+    """A regularizer known only by value and gradient, with one step size from their secants."""
 
     def __init__(self, sinkhorn: Sinkhorn) -> None:
         self.held, self._velocity = sinkhorn.new_buffers(2)
@@ -67,27 +67,25 @@ class UserTerm:
 
     def step(self, sinkhorn: Sinkhorn, pace: Pace) -> Reading:
         problem, plan = sinkhorn.problem, sinkhorn.plan()
-        value, gradient = user_penalty(problem, problem.layout.restore(plan))
-        gradient = cast(gradient, plan.dtype)
+        value, gradient = user_penalty(problem, problem.layout.restore(plan), plan.dtype)
         residual = gradient - self.held
-        square = float((plan * residual * residual).sum())
+        weighted = plan * residual
+        square = inner(weighted, residual)
+        reading = Reading(value - inner(plan, self.held), square, inner(weighted, self._velocity))
         if self._last is None:
             self._curvature = math.sqrt(square)
         else:
-            last_plan, last_gradient = self._last
-            change = plan - last_plan
-            bend = float((change * (gradient - last_gradient)).sum())
-            distance = float((change * (safe_log(plan) - safe_log(last_plan))).sum())
-            self._curvature = max(
-                2 * abs(bend) / (distance + 1e-300), CURVATURE_MEMORY * self._curvature
-            )
+            remembered = CURVATURE_MEMORY * self._curvature
+            self._curvature = max(2 * _secant(plan, gradient, *self._last), remembered)
         self._last = plan, gradient
-        damping = 1 / (1 + self._curvature)
-        reading = Reading(
-            excess=value - float((plan * self.held).sum()),
-            decrement=square,
-            alignment=float((plan * residual * self._velocity).sum()),
-        )
-        self._velocity, move = stride(pace, self._velocity, residual, residual * damping)
+        uniform = Pace(pace.plain + pace.scaled / (1 + self._curvature), 0.0, pace.momentum)
+        self._velocity, move = stride(uniform, self._velocity, residual, 0.0)
         self.held += move
         return reading
+
+
+def _secant(plan: Array, gradient: Array, last_plan: Array, last_gradient: Array) -> float:
+    """The change of the gradient along the last move, over that of the entropy's gradient."""
+    change = plan - last_plan
+    entropy = inner(change, safe_log(plan) - safe_log(last_plan))
+    return abs(inner(change, gradient - last_gradient)) / (entropy + 1e-300)
