@@ -1,5 +1,6 @@
 from . import benchmark as benchmark
 from . import datasets as datasets
+from . import plot as plot
 from .tracking import CDOT as CDOT
 from .tracking import SequenceResult as SequenceResult
 from .tracking import StepReport as StepReport

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_array, validate_data
 
 from ..transport.checks import check_number
@@ -84,13 +85,14 @@ class Parameters(BaseEstimator):
         return self._matrix(X, what, reset=False)
 
     def _for_transformer(self, X: Any, reset: bool) -> Any:
-        """A function sees images as they are. Other transformers expect them flat."""
+        """A function, or a transformer tagged for images, sees them as they are. Others, flat."""
         first = self.transformer_
         while isinstance(first, Pipeline):
             first = first[0]
         flat = inputs.flattened(X)
         validate_data(self, flat, reset=reset, skip_check_array=True)
-        return X if isinstance(first, FunctionTransformer) else flat
+        tagged = hasattr(first, "__sklearn_tags__") and get_tags(first).input_tags.three_d_array
+        return X if tagged or isinstance(first, FunctionTransformer) else flat
 
     def _matrix(self, X: Any, what: str, reset: bool) -> NDArray:
         X = inputs.flattened(X)

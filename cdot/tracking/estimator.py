@@ -64,23 +64,11 @@ class CDOT(ClassifierMixin, Parameters):
     def fit(self, X: ArrayLike, y: ArrayLike, warmup: Iterable[ArrayLike] = ()) -> Self:
         """Learn the labelled source, then adapt through the unlabelled `warmup` batches."""
         self._check_parameters()
-        if self.__sklearn_is_fitted__():
-            del self._track
-        rows = self._source_rows(X, y)
-        self.classes_, codes = inputs.encode_source_labels(y, len(rows))
-        self.history_: list[StepReport] = []
-        self.metadata_: dict[str, Any] = {}
-        self._seed = int(check_random_state(self.random_state).randint(2**31))
-        track: Track | PaperTrack
-        if self.preset == "paper":
-            track = PaperTrack.start(rows.astype(np.float64), codes, self.cost == "static")
-        else:
-            rng = np.random.default_rng(self._seed)
-            track = Track.start(Source.fit(rows, codes, self.max_rows, rng))
-        self._previous = track
-        self._move_to(track)
+        # Work on a copy, so that a failed fit leaves a fitted model whole.
+        fresh = copy.copy(self)._start(X, y)
         for batch in warmup:
-            self.adapt(batch)
+            fresh.adapt(batch)
+        self.__dict__ = fresh.__dict__
         return self
 
     def adapt(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
@@ -164,11 +152,23 @@ class CDOT(ClassifierMixin, Parameters):
     def mapped_labels_(self) -> NDArray:
         return self.classes_[self._track.labels]
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_track")
-
     def __sklearn_tags__(self) -> Any:
         return replace(super().__sklearn_tags__(), transformer_tags=TransformerTags())
+
+    def _start(self, X: ArrayLike, y: ArrayLike) -> Self:
+        rows = self._source_rows(X, y)
+        self.classes_, codes = inputs.encode_source_labels(y, len(rows))
+        self.history_: list[StepReport] = []
+        self.metadata_: dict[str, Any] = {}
+        self._seed = int(check_random_state(self.random_state).randint(2**31))
+        self._previous: Track | PaperTrack
+        if self.preset == "paper":
+            self._previous = PaperTrack.start(rows.astype(float), codes, self.cost == "static")
+        else:
+            rng = np.random.default_rng(self._seed)
+            self._previous = Track.start(Source.fit(rows, codes, self.max_rows, rng))
+        self._move_to(self._previous)
+        return self
 
     def _step(self, start: Track | PaperTrack, step: int, X: ArrayLike, y: Any) -> Self:
         rows = self._rows(X, f"batch {step}")

@@ -16,8 +16,9 @@ from sklearn.neighbors import KNeighborsClassifier
 from .selection import folds
 
 N_NEIGHBOURS = 5
-# Neighbours are slow to find, so they are not asked where the other experts are this sure.
-SURE = 0.99
+# Neighbours are slow to find. They must lower the Brier loss by this much to take part, and are not
+# asked where the other experts are this sure.
+NEIGHBOURS_PRICE, SURE = 0.001, 0.99
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,10 @@ class Experts:
             proba[1, test] = experts._logistic(points[test])
             proba[2, test] = experts._neighbours.predict_proba(points[test])
         truth = np.eye(proba.shape[2])[labels]
-        blend = nnls(proba.reshape(3, -1).T, truth.ravel())[0] + [1e-6, 0, 0]
-        blend *= blend > 0.05 * blend.sum()
-        blend /= blend.sum()
+        blend, loss = _stack(proba, truth)
+        cheap_blend, cheap_loss = _stack(proba[:2], truth)
+        if cheap_loss < loss + NEIGHBOURS_PRICE:
+            blend = np.append(cheap_blend, 0.0)
         error = float((np.tensordot(blend, proba, 1).argmax(axis=1) != labels).mean())
         return replace(cls._unblended(points, labels), blend=blend), error
 
@@ -80,3 +82,10 @@ class Experts:
             warnings.filterwarnings("ignore", "The number of unique classes")
             neighbours = KNeighborsClassifier(min(N_NEIGHBOURS, len(self.points)))
             return neighbours.fit(self.points, self.labels)
+
+
+def _stack(proba: NDArray, truth: NDArray) -> tuple[NDArray, float]:
+    """The least-squares weights of the experts' probabilities, and the blend's Brier loss."""
+    blend = nnls(proba.reshape(len(proba), -1).T, truth.ravel())[0] + 1e-9
+    blend /= blend.sum()
+    return blend, float(((np.tensordot(blend, proba, 1) - truth) ** 2).sum() / (2 * len(truth)))

@@ -41,7 +41,7 @@ class Signs:
         weights = fit.shares.mean(axis=1)
         moves = (fit.mixture.means - fit.start.means) @ fit.start.whitener
         shift = weights @ moves
-        gap = weights @ fit.start.nearest_rivals[1] + 1e-9
+        gap = fit.start.gap
         return cls(
             reshape=float(np.sqrt(weights @ ((moves - shift) ** 2).sum(axis=1)) / gap),
             shift=float(np.linalg.norm(shift) / gap),

@@ -1,14 +1,20 @@
 """A few labels: which rows to ask about, and where the answers put the classes."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import binom
+from scipy.stats import binom, rankdata
 from sklearn.cluster import KMeans
 from sklearn.metrics.pairwise import euclidean_distances
+from sklearn.neighbors import kneighbors_graph
+from sklearn.preprocessing import normalize
 
-from .mixture import Mixture
+from .mixture import POOLED_ROWS, Mixture, normalise
 from .motion import moved, rotation
-from .registration import Batch
+from .registration import Batch, Fit, Registration, fit_of_labels
+
+N_NEIGHBOURS = 5
 
 
 def representative_rows(points: NDArray, interest: NDArray, n: int, seed: int) -> NDArray:
@@ -25,13 +31,62 @@ def representative_rows(points: NDArray, interest: NDArray, n: int, seed: int) -
     return chosen
 
 
-def contradict(batch: Batch, predicted: NDArray, usual_error: float) -> bool:
-    """Whether the known labels differ from `predicted` more often than chance allows."""
-    n_wrong = (predicted != batch.known)[batch.labelled].sum()
-    return bool(binom.sf(n_wrong - 1, batch.labelled.sum(), max(usual_error, 0.02)) < 0.02)
+def contradict(batch: Batch, proba: NDArray, usual_error: float) -> bool:
+    """Whether more of the known labels differ from the predictions than chance allows.
+
+    Rows are often labelled because they are hard, so the least sure ones of the batch count as
+    coin tosses.
+    """
+    sureness = rankdata(proba.max(axis=1)) / len(proba)
+    chances = np.where(sureness < 2 * usual_error + 0.05, 0.6, usual_error / 2 + 0.02)
+    n_wrong = (proba.argmax(axis=1) != batch.known)[batch.labelled].sum()
+    return bool(binom.sf(n_wrong - 1, batch.labelled.sum(), chances[batch.labelled].mean()) < 0.01)
 
 
-def starts_from_labels(mixture: Mixture, batch: Batch) -> list[Mixture]:
+def corrected_fit(registration: Registration, best: Fit, present: Mixture) -> Fit | None:
+    """A fit that starts from the labelled rows and beats `best`, if there is one."""
+    source, batch = registration.source, registration.batch
+    starts = _moved_to_labels(source.mixture, batch) + _moved_to_labels(present, batch)
+    fits = [
+        registration.fit(start, free_shares, recentre=False)
+        for start in starts
+        for free_shares in (False, True)
+    ]
+    if not present.has_split_classes and len(batch.points) > 2 * N_NEIGHBOURS:
+        fits.append(registration.fit(_regrown(source.mixture, batch), True))
+
+    def merit(fit: Fit) -> float:
+        """Every fit gets the batch's own covariances, as the regrown one has."""
+        mixture = _reshaped(fit.mixture, batch, fit.shares)
+        shares, log_likelihoods = normalise(mixture.log_joint(batch.points))
+        label_fit = fit_of_labels((mixture.membership @ shares).T, batch)
+        return log_likelihoods.mean() / source.temperature + 2 * label_fit
+
+    found = max([best, *fits], key=merit)
+    return None if found is best else found
+
+
+def _regrown(mixture: Mixture, batch: Batch) -> Mixture:
+    """Classes drawn afresh, by spreading the labels between neighbouring rows."""
+    graph = kneighbors_graph(batch.points @ mixture.whitener, N_NEIGHBOURS)
+    walk = normalize(graph + graph.T, "l1")
+    seeds = (batch.known[:, None] == mixture.labels).astype(float)
+    spread = seeds
+    for _ in range(50):
+        spread = np.where(batch.labelled[:, None], seeds, walk @ spread)
+    shares = ((spread.argmax(axis=1) == mixture.labels[:, None]) & spread.any(axis=1)) + 1e-9
+    known = seeds.any(axis=0)[:, None]
+    means = np.where(known, shares @ batch.points / shares.sum(axis=1)[:, None], mixture.means)
+    return _reshaped(mixture.at(means), batch, shares)
+
+
+def _reshaped(mixture: Mixture, batch: Batch, shares: NDArray) -> Mixture:
+    """With covariances that have all but forgotten the time before the batch."""
+    faded = replace(mixture, counts=np.minimum(mixture.counts, POOLED_ROWS))
+    return faded.renewed(batch.points, shares)
+
+
+def _moved_to_labels(mixture: Mixture, batch: Batch) -> list[Mixture]:
     """The mixture carried to the labelled rows: turned as a whole, and shifted class by class."""
     classes = np.unique(batch.known[batch.labelled])
     seen = np.array([batch.points[batch.known == label].mean(axis=0) for label in classes])

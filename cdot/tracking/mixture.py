@@ -92,6 +92,11 @@ class Mixture:
         return distances.argmin(axis=1), distances.min(axis=1)
 
     @property
+    def gap(self) -> float:
+        """The usual distance to a rival part, or what would just separate classes that overlap."""
+        return max(float(self.weights @ self.nearest_rivals[1]), 2.5)
+
+    @property
     def row_width(self) -> int:
         """How many numbers it takes to score one row."""
         n_parts, d = self.means.shape

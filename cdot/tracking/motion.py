@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from .mixture import Mixture
 
 # The weight of the latest move in the velocity.
-VELOCITY_GAIN = 0.25
+VELOCITY_GAIN = 0.15
+RECORD_MEMORY = 0.8
 
 
 class MotionField:
@@ -94,20 +95,29 @@ def moved(mixture: Mixture, means: NDArray) -> Mixture:
 
 @dataclass(frozen=True)
 class Momentum:
-    """Each part's smoothed velocity, and its record as a forecast.
+    """Two smoothed velocities for each part, and their records as forecasts.
 
-    `travel` and `surprise` are fading sums of the squared moves, and of their squared errors.
+    The first turns and grows with the cloud, and the second keeps a straight line. `travel` and
+    `errors` are fading sums of the squared moves, and of each forecast's squared errors.
     """
 
-    velocity: NDArray
-    n_moves: int = 0
+    velocities: NDArray
+    errors: NDArray
     travel: float = 0.0
-    surprise: float = 0.0
+    n_moves: int = 0
+
+    @classmethod
+    def none(cls, mixture: Mixture) -> Self:
+        return cls(np.zeros((2, *mixture.means.shape)), np.zeros(2))
+
+    @property
+    def velocity(self) -> NDArray:
+        return self.velocities[self.errors.argmin()]
 
     @property
     def is_useful(self) -> bool:
-        """False once the velocity has forecast hardly better than standing still."""
-        return self.n_moves > 0 and 0.9 * self.surprise <= self.travel
+        """False once the velocity has forecast worse than standing still."""
+        return self.n_moves > 0 and bool(0.9 * self.errors.min() <= self.travel)
 
     @property
     def is_proven(self) -> bool:
@@ -115,15 +125,23 @@ class Momentum:
 
     def after(self, mixture: Mixture, means: NDArray) -> Self:
         move = means - mixture.means
-        error = move - self.velocity
-        velocity = self.velocity + max(1 / (self.n_moves + 1), VELOCITY_GAIN) * error
+        misses = move - self.velocities
+        velocities = self.velocities + max(1 / (self.n_moves + 1), VELOCITY_GAIN) * misses
         if (turn := turns(mixture, means)) is not None:
-            velocity = (turn @ velocity[:, :, None])[:, :, 0]
+            turned = (turn @ velocities[0, :, :, None])[:, :, 0]
+            shift = mixture.weights @ turned
+            velocities[0] = shift + _growth(mixture, means) * (turned - shift)
         if self.n_moves == 0:
-            return type(self)(velocity, 1)
-        travel = 0.8 * self.travel + mixture.mean_square(move)
-        surprise = 0.8 * self.surprise + mixture.mean_square(error)
-        return type(self)(velocity, self.n_moves + 1, travel, surprise)
+            return replace(self, velocities=velocities, n_moves=1)
+        errors = RECORD_MEMORY * self.errors + [mixture.mean_square(miss) for miss in misses]
+        travel = RECORD_MEMORY * self.travel + mixture.mean_square(move)
+        return type(self)(velocities, errors, travel, self.n_moves + 1)
+
+
+def _growth(mixture: Mixture, means: NDArray) -> float:
+    """By how much the cloud has grown. A turn that keeps its rate speeds up by as much."""
+    old, new = (mixture.mean_square(at - mixture.weights @ at) for at in (mixture.means, means))
+    return float(np.clip(np.sqrt(new / (old + 1e-12)), 0.7, 1.4))
 
 
 def _outnumber_dimensions(n_parts: int, d: int) -> bool:

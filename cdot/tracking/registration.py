@@ -14,8 +14,9 @@ from .motion import MotionField, moved
 from .source import Source
 
 # The rounds in which everything moves together, and then those in which parts may go their own way.
-COMMON_ROUNDS, OWN_ROUNDS = 6, 6
-SETTLED = 1e-3
+COMMON_ROUNDS, OWN_ROUNDS = 9, 6
+# The rounds end early on a squared step of this share of the batch mean's sampling variance.
+SETTLED = 0.05
 # In nats a row: the price of other class shares (by their divergence), and of a change of shape.
 SHARES_PRICE, SHAPE_PRICE = 0.25, 0.25
 # Past this divergence, the usual shares may guide the motion but are not forced on the rows.
@@ -49,7 +50,6 @@ class Fit:
     shares : (parts, rows): how each row is shared among the parts.
     distances : (parts, rows) squared Mahalanobis distances.
     log_likelihood : of the mean row, without its label.
-    label_fit : the mean log-probability of the known labels.
     score : what rival accounts are ranked by.
     """
 
@@ -58,7 +58,6 @@ class Fit:
     shares: NDArray
     distances: NDArray
     log_likelihood: float
-    label_fit: float
     score: float
     free_shares: bool
 
@@ -94,7 +93,7 @@ class Registration:
                 if free_shares:
                     weights = estimate_weights(shares, usual)
                 means, before = mover.towards(shares, distances, own), means
-                settled = start.mean_square(means - before) < SETTLED
+                settled = start.mean_square(means - before) * len(points) < SETTLED
                 if settled or index % 3 == 2:
                     mixture = moved(start, means)
                     if mixture.covariances is not start.covariances:
@@ -175,7 +174,6 @@ class Registration:
             shares,
             distances,
             float(log_likelihoods.mean()),
-            label_fit,
             float(score),
             free_shares,
         )

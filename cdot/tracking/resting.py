@@ -61,8 +61,9 @@ def at_rest(source: Source, batch: Batch, tracked: Fit | None = None) -> Rest:
     )
 
 
-def shares_have_changed(source: Source, shares: NDArray) -> bool:
-    """A G-test of the batch's class counts against the source's, at about 1 in 1,000."""
+def share_evidence(source: Source, shares: NDArray) -> float:
+    """The G-statistic of the batch's class counts against the source's shares, standardised."""
     classes = source.mixture.membership
     divergence = rel_entr(classes @ shares.mean(axis=1), classes @ source.mixture.weights).sum()
-    return bool(2 * shares.shape[1] * divergence > 2 * len(classes) + 7)
+    freedom = len(classes) - 1
+    return float((2 * shares.shape[1] * divergence - freedom) / np.sqrt(2 * freedom))

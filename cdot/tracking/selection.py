@@ -69,25 +69,31 @@ def choose_form(rows: NDArray, labels: NDArray) -> tuple[Form, Space]:
         offset = space.log_jacobian(rows) - LOGARITHM_PRICE * (space.knees > 0).sum()
         return replace(result, log_likelihoods=result.log_likelihoods + offset)
 
-    def best(form: Form, name: str, values: Sequence[Any], by_likelihood: bool = True) -> Form:
-        forms = [replace(form, **{name: value}) for value in values]
+    def best_of(forms: list[Form], by_likelihood: bool = True) -> Form:
         return forms[_simplest_of_the_best([trial(form) for form in forms], by_likelihood)]
+
+    def best(form: Form, name: str, values: Sequence[Any], by_likelihood: bool = True) -> Form:
+        return best_of([replace(form, **{name: value}) for value in values], by_likelihood)
 
     alike = share_units(rows)
     form = best(Form(), "shared_scale", (alike, not alike), by_likelihood=not alike)
     if not (form.shared_scale and alike):
-        forms = [form, Form(logarithmic=True)]
-        form = forms[_simplest_of_the_best([trial(form) for form in forms], True)]
-    space, points = embedded(form.shared_scale, form.logarithmic)
+        form = best_of([form, Form(logarithmic=True)])
+    points = embedded(form.shared_scale, form.logarithmic)[1]
     counts = np.bincount(labels)
     ample = counts.mean() >= rows_for_a_covariance(points) - 5
     most_parts = min(counts.max() // rows_for_a_covariance(points), MAX_PARTS // len(counts))
-    isotropic = form.shared_scale and not ample
+    part_counts = [n for n in PARTS if n == 1 or n < 2 * most_parts]
     for _ in range(2):
+        isotropic = form.shared_scale and not ample
         form = best(form, "ridge", RIDGES[::-1] if isotropic else RIDGES, not isotropic)
         form = best(form, "tied", (True, False), ample)
-        form = best(form, "n_parts", [n for n in PARTS if n == 1 or n < 2 * most_parts])
-    return form, space
+        # k-means cuts classes along whatever is widest, so the scaling decides what parts can do.
+        scales = (form.shared_scale, not form.shared_scale)[: 1 + (most_parts > 1)]
+        form = best_of(
+            [replace(form, shared_scale=s, n_parts=n) for s in scales for n in part_counts]
+        )
+    return form, embedded(form.shared_scale, form.logarithmic)[0]
 
 
 def _cross_validate(form: Form, points: NDArray, labels: NDArray) -> Trial:

@@ -14,7 +14,7 @@ from .mixture import Mixture, normalise, without_outliers
 from .motion import Momentum, moved, turns
 from .registration import Batch, Fit, Registration
 from .report import StepReport
-from .resting import Rest, at_rest, shares_have_changed
+from .resting import Rest, at_rest, share_evidence
 from .sampling import is_tame
 from .source import Source
 
@@ -26,11 +26,14 @@ REASONS: dict[Account, str] = {
 }
 # In nats a row: the head start of a velocity that has forecast well, where accounts fit alike.
 MOMENTUM_CREDIT = 0.2
-# The source may take over from the moving mixture only if they agree on this share of the rows
-# (a symmetric cloud that has turned looks like the source too), or it fits this much better.
-AGREEMENT, CLEARLY_BETTER = 0.7, 0.3
+# The source may take over from the moving mixture only if their parts are within this share of the
+# gap between classes, and this share of their labels agree. A symmetric cloud that has turned looks
+# like the source too, and so does one in which a class hides in another.
+NEARNESS, AGREEMENT = 0.5, 0.8
 # While the source holds, the moving mixture is pulled back unless they agree on this share.
 LEASH = 0.85
+# The evidence of new class shares, in standard deviations, at which to try them and to report them.
+WORTH_TRYING, CONVINCING = 1.0, 5.0
 
 
 @dataclass(frozen=True)
@@ -54,10 +57,10 @@ class Track:
     @classmethod
     def start(cls, source: Source) -> Self:
         mixture = source.mixture
-        still = np.zeros_like(mixture.means)
+        shift = np.zeros(mixture.means.shape[1])
         misfit = mixture.membership @ mixture.weights @ source.usual_misfit[:, 0]
         health = Health(Signs(0.0, 0.0, float(misfit)))
-        return cls(source, mixture, Momentum(still), health, "still", still[0], mixture.weights)
+        return cls(source, mixture, Momentum.none(mixture), health, "still", shift, mixture.weights)
 
     @cached_property
     def present(self) -> Mixture:
@@ -97,7 +100,7 @@ class Track:
         """How much each row's label would tell: the unsure ones most, unless all are in doubt."""
         if self.in_doubt:
             return np.ones(len(rows))
-        return 1.02 - self.proba(rows).max(axis=1)
+        return 1.1 - self.proba(rows).max(axis=1)
 
     def carry(self, rows: NDArray) -> NDArray:
         return self._carry(rows, self.source.mixture, self.present)
@@ -126,7 +129,7 @@ class Track:
         if not track.overruled and (found := self._simpler_account(batch, best)):
             track = self._rest(batch, best, *found) or track
         if corrected:
-            track = replace(track, momentum=Momentum(0 * self.momentum.velocity))
+            track = replace(track, momentum=Momentum.none(self.mixture))
         doubt = self._doubt(track, batch, best, rivals, int((~usable).sum()))
         track = replace(track, health=self.health.after(best, doubt))
         return track, StepReport(
@@ -146,7 +149,7 @@ class Track:
         for start, credit in starts:
             usual = start.at(start.means, self.source.mixture.weights)
             shares = normalise(usual.log_joint(registration.batch.points))[0]
-            for free_shares in {False, shares_have_changed(self.source, shares)}:
+            for free_shares in {False, share_evidence(self.source, shares) > WORTH_TRYING}:
                 fit = registration.fit(usual, free_shares)
                 fits.append(replace(fit, score=fit.score + credit))
         return sorted(fits, key=lambda fit: -fit.score)
@@ -156,22 +159,10 @@ class Track:
         batch = registration.batch
         if not batch.labelled.any():
             return None
-        predicted = best.mixture.proba(batch.points).argmax(axis=1)
-        wrong = labelling.contradict(batch, predicted, self.source.error)
-        if not (wrong or self.health.doubt):
-            return None
-        fits = [
-            registration.fit(start, free_shares, recentre=False)
-            for mixture in (self.source.mixture, self.mixture)
-            for start in labelling.starts_from_labels(mixture, batch)
-            for free_shares in (False, True)
-        ]
-
-        def merit(fit: Fit) -> float:
-            return fit.log_likelihood / self.source.temperature + 2 * fit.label_fit
-
-        found = max(fits, key=merit)
-        return found if merit(found) > merit(best) else None
+        wrong = labelling.contradict(batch, best.mixture.proba(batch.points), self.source.error)
+        if wrong or self.in_doubt or self.health.jump(best, batch) or self.health.misfit(best, 0):
+            return labelling.corrected_fit(registration, best, self.mixture)
+        return None
 
     def _follow(self, batch: Batch, fit: Fit) -> Self:
         shares = without_outliers(fit.shares, fit.distances)[0]
@@ -186,18 +177,22 @@ class Track:
         if not batch.labelled.any():
             return self.overruled
         shift = self.shift if self.account == "still" else at_rest(self.source, batch, best).shift
-        predicted = self.source.proba(batch.points - shift, self.source.mixture.weights).argmax(1)
+        proba = self.source.proba(batch.points - shift, self.source.mixture.weights)
+        predicted = proba.argmax(axis=1)
         tracked = best.mixture.proba(batch.points).argmax(axis=1)
         lead = ((tracked == batch.known).sum() - (predicted == batch.known).sum()) > 0
         if self.overruled:
             return bool(lead)
-        return bool(lead and labelling.contradict(batch, predicted, self.source.error))
+        return bool(lead and labelling.contradict(batch, proba, self.source.error))
 
     def _simpler_account(self, batch: Batch, best: Fit) -> tuple[Account, Rest] | None:
+        source = self.source.mixture
+
         def holds(rest: Rest, already: bool) -> bool:
+            apart = source.mean_square(best.mixture.means - source.means - rest.shift)
+            near = np.sqrt(apart) < NEARNESS * source.gap
             agrees = (rest.labels == best.labels).mean() > AGREEMENT
-            better = rest.log_likelihood > best.log_likelihood + CLEARLY_BETTER
-            return rest.fits and (already or agrees or better or not self.source.clustered)
+            return rest.fits and (already or (near and agrees) or not self.source.clustered)
 
         if holds(still := at_rest(self.source, batch), self.account == "still"):
             return "still", still
@@ -215,7 +210,7 @@ class Track:
             means = total / (shares.sum(axis=1, keepdims=True) + prior)
             mixture = self.mixture.at(means, rest.weights)
             best = replace(best, mixture=mixture, shares=rest.shares, distances=rest.distances)
-        reweigh = self.source.clustered and shares_have_changed(self.source, rest.shares)
+        reweigh = self.source.clustered and share_evidence(self.source, rest.shares) > CONVINCING
         weights = rest.weights if reweigh else source.weights
         track = self._follow(batch, best)
         return replace(track, account=account, shift=rest.shift, weights=weights, overruled=False)
@@ -230,8 +225,9 @@ class Track:
             doubt = self.health.jump(best, batch) or rivalry(best, rivals)
         if not batch.labelled.any():
             return doubt
-        predicted = track._proba(batch.points).argmax(axis=1)
-        if labelling.contradict(batch, predicted, self.source.error + 0.1):
+        proba = track._proba(batch.points)
+        predicted = proba.argmax(axis=1)
+        if labelling.contradict(batch, proba, self.source.error + 0.1):
             return "the labels given contradict the track"
         present = np.flatnonzero(np.bincount(predicted) > 0.2 * len(predicted) / len(self.shares))
         settled = np.isin(present, predicted[batch.labelled]).mean() >= 0.75

@@ -153,7 +153,7 @@ def test_bad_data_is_named(pair):
     model = cdot.CDOT().fit(X, y)
     for call, cause in [
         (lambda: cdot.CDOT().fit(X, y[1:]), "60 rows and 59 labels"),
-        (lambda: cdot.CDOT().fit(X, 0 * y), "one class"),
+        (lambda: model.fit(X[:, :1], 0 * y), "one class"),
         (lambda: cdot.CDOT().fit(pd.DataFrame({"a": X[:, 0], "site": "x"}), y), "'site'"),
         (lambda: model.adapt(batch[:, :1]), "1 features"),
         (lambda: model.adapt(batch, truth[1:]), "50 rows and 49 labels"),
@@ -165,6 +165,7 @@ def test_bad_data_is_named(pair):
     ]:
         with pytest.raises(ValueError, match=cause):
             call()
+    assert model.score(X, y) == 1
 
 
 @pytest.mark.parametrize("names", [["a", "b"], [10, 20]])
