@@ -13,7 +13,7 @@ from .descent import descend
 from .forward_backward import ForwardBackward
 from .problem import Regularizer, make_problem
 from .solution import Solution
-from .threads import single_threaded_blas
+from .threads import borrowing_blas_threads
 
 
 def solve(
@@ -83,7 +83,7 @@ def solve(
         raise ValueError("regularizer must have the methods value(plan) and gradient(plan).")
     make_solver = _choose_solver(method, tol, step)
     source, target = checks.as_clouds(source, target)
-    with single_threaded_blas(len(source) * len(target)):
+    with borrowing_blas_threads(len(source) * len(target)):
         problem = make_problem(
             source,
             target,

@@ -1,4 +1,4 @@
-"""Share a loop over rows among the cores."""
+"""Share a loop over rows among as many threads as BLAS is allowed."""
 
 import math
 import os
@@ -6,21 +6,45 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
-import numba
 from threadpoolctl import ThreadpoolController
 
 ROWS_PER_PARTIAL_SUM = 64
 _ENTRIES_PER_THREAD = 400_000
-_WORTH_HOLDING_BLAS = 100_000
-_blas_is_held = threading.Lock()
+_WORTH_BORROWING = 100_000
+
+_threads = ContextVar("threads", default=1)
+_borrowed = threading.Lock()
+
+
+@contextmanager
+def borrowing_blas_threads(entries: int) -> Iterator[None]:
+    """Hold BLAS to one thread, and give its allowance to `share_out`.
+
+    BLAS's own threads spin between calls, on the very cores that the compiled loops need.
+    """
+    if entries < _WORTH_BORROWING or not _borrowed.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _blas().limit(limits=1) as limiter:
+            token = _threads.set(
+                limiter.get_original_num_threads().get("blas") or os.cpu_count() or 1
+            )
+            try:
+                yield
+            finally:
+                _threads.reset(token)
+    finally:
+        _borrowed.release()
 
 
 def share_out(loop: Callable[..., Any], count: int, work: int, *arguments: Any) -> Any:
     """Run `loop` over range(count), in threads where that pays, and add up what it returns."""
-    threads = min(thread_count(), work // _ENTRIES_PER_THREAD)
+    threads = min(_threads.get(), work // _ENTRIES_PER_THREAD)
     if threads < 2:
         return loop(0, count, *arguments)
     # Shares start where partial sums do, so that the number of threads hardly touches rounding.
@@ -33,25 +57,9 @@ def share_out(loop: Callable[..., Any], count: int, work: int, *arguments: Any) 
     return sum((other.result() for other in others), own)
 
 
-@contextmanager
-def single_threaded_blas(entries: int) -> Iterator[None]:
-    """Leave the cores to `share_out`: BLAS's threads spin between calls, and move rows' caches."""
-    if entries < _WORTH_HOLDING_BLAS or not _blas_is_held.acquire(blocking=False):
-        yield
-        return
-    try:
-        with _thread_pools().limit(limits=1, user_api="blas"):
-            yield
-    finally:
-        _blas_is_held.release()
-
-
-_thread_pools = cache(ThreadpoolController)
-
-
 @cache
-def thread_count() -> int:
-    return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 @cache
@@ -60,4 +68,4 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
     Numba's own pools abort after a fork, or when two threads call them at once.
     """
-    return ThreadPoolExecutor(max(thread_count() - 1, 1), thread_name_prefix="cdot")
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="cdot")

@@ -3,14 +3,16 @@
 import pickle
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import cdot
-from cdot.transport import regularizers
+from cdot.transport import regularizers, threads
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -143,14 +145,20 @@ def test_peak_memory_is_under_four_buffers(draw, classes, options):
     assert peak < 4 * solution.plan.nbytes
 
 
-def test_threads_change_nothing(draw, monkeypatch):
-    arguments, weights = draw(0, n=300, m=200), {"class_reg": 0.2, "time_reg": 1.0}
-    alone = cdot.solve(**arguments, **weights)
+def test_threads_change_nothing_and_blas_gets_its_own_back(draw, monkeypatch):
+    arguments, weights = draw(0, n=400, m=300), {"class_reg": 0.2, "time_reg": 1.0}
     monkeypatch.setattr("cdot.transport.threads._ENTRIES_PER_THREAD", 1000)
-    monkeypatch.setattr("cdot.transport.threads.thread_count", lambda: 3)
-    with ThreadPoolExecutor(2) as callers:
-        for shared in callers.map(lambda _: cdot.solve(**arguments, **weights), range(2)):
+    pool = Mock(wraps=threads._pool)
+    monkeypatch.setattr(threads, "_pool", pool)
+    with threadpool_limits(1):
+        alone = cdot.solve(**arguments, **weights)
+    assert not pool.called
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(2) as callers:
+        before = threadpool_info()
+        for shared in callers.map(lambda _: cdot.solve(**arguments, **weights), range(3)):
             assert distance(shared, alone.plan) < 1e-4
+        assert threadpool_info() == before
+    assert pool.called
 
 
 def test_a_solution_pickles_and_owns_its_data(draw):
