@@ -43,6 +43,18 @@ def contradict(batch: Batch, proba: NDArray, usual_error: float) -> bool:
     return bool(binom.sf(n_wrong - 1, batch.labelled.sum(), chances[batch.labelled].mean()) < 0.01)
 
 
+def doubt_after_labels(
+    doubt: str | None, batch: Batch, proba: NDArray, usual_error: float
+) -> str | None:
+    """Labels that agree with the track settle a doubt, if they reach most classes of the batch."""
+    if contradict(batch, proba, usual_error + 0.1):
+        return "the labels given contradict the track"
+    predicted = proba.argmax(axis=1)
+    present = np.flatnonzero(np.bincount(predicted) > 0.2 * len(proba) / proba.shape[1])
+    confirmed = predicted[predicted == batch.known]
+    return None if np.isin(present, confirmed).mean() >= 0.75 else doubt
+
+
 def corrected_fit(registration: Registration, best: Fit, present: Mixture) -> Fit | None:
     """A fit that starts from the labelled rows and beats `best`, if there is one."""
     source, batch = registration.source, registration.batch

@@ -143,8 +143,11 @@ class Mixture:
 
     def renewed(self, points: NDArray, shares: NDArray) -> Self:
         """Blend the batch's scatter about the means into the covariances."""
-        remembered = (TIED_MEMORY if self.tied else MEMORY) * self.counts + 1e-3
-        counts = remembered + shares.sum(axis=1)
+        new = shares.sum(axis=1)
+        # Small batches must not wear a covariance down to fewer rows than it needs.
+        needed = np.minimum(self.counts, rows_for_a_covariance(points)) - new
+        remembered = np.maximum((TIED_MEMORY if self.tied else MEMORY) * self.counts, needed)
+        counts = remembered + new
         total = remembered[:, None, None] * self.covariances + _scatter(points, shares, self.means)
         return replace(self, covariances=total / counts[:, None, None], counts=counts)
 

@@ -166,7 +166,8 @@ class Registration:
         score = log_likelihoods.mean() / self.source.temperature + label_fit
         score -= SHAPE_PRICE * np.log1p(start.mean_square(moves - usual @ moves) / noise)
         if free_shares:
-            score -= SHARES_PRICE * rel_entr(shares.mean(axis=1), usual).sum()
+            seen = shares.mean(axis=1)
+            score -= SHARES_PRICE * min(rel_entr(seen, w).sum() for w in (usual, self.last_weights))
             score -= len(usual) / len(log_likelihoods)
         return Fit(
             start,
@@ -220,6 +221,14 @@ def estimate_weights(shares: NDArray, usual: NDArray) -> NDArray:
     """The parts' shares of a batch, with half a row a part in reserve so that none dies out."""
     counts = shares.sum(axis=1) + usual * len(usual) / 2
     return counts / counts.sum()
+
+
+def share_evidence(source: Source, shares: NDArray) -> float:
+    """The G-statistic of the batch's class counts against the source's shares, standardised."""
+    classes = source.mixture.membership
+    divergence = rel_entr(classes @ shares.mean(axis=1), classes @ source.mixture.weights).sum()
+    freedom = len(classes) - 1
+    return float((2 * shares.shape[1] * divergence - freedom) / np.sqrt(2 * freedom))
 
 
 def fit_of_labels(proba: NDArray, batch: Batch) -> float:

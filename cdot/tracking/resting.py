@@ -1,32 +1,75 @@
 """The simplest accounts of a batch: nothing has moved, or everything has shifted together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import rel_entr
 
-from .mixture import normalise
-from .registration import Batch, Fit, estimate_weights
+from .mixture import normalise, without_outliers
+from .registration import Batch, Fit, estimate_weights, share_evidence
 from .source import Source
+
+Account = Literal["still", "shifted", "reshaped"]
 
 # The excess misfit, as a log-ratio of squared distances, that the source is allowed. Classes that
 # are not clusters get more: there a moved batch is as likely a new season as a drifted sensor.
 TOLERANCE, UNCLUSTERED_TOLERANCE = 0.15, 0.8
 STANDARD_ERRORS = 2.5
+# In nats a row: how much better than the unmoved source an account must fit.
+MOTION_PRICE = 0.05
+# The source may take over from the moving mixture only if their parts are within this share of the
+# gap between classes, and this share of their labels agree. A symmetric cloud that has turned looks
+# like the source too, and so does one in which a class hides in another.
+NEARNESS, AGREEMENT = 0.5, 0.8
+# While the source holds, the moving mixture is pulled back unless they agree on this share.
+LEASH = 0.85
+# The evidence of new class shares, in standard deviations, at which predictions allow for them.
+CONVINCING = 5.0
 
 
 @dataclass(frozen=True)
 class Rest:
-    """The source's own mixture, moved by `shift` and reweighted, set against a batch."""
+    """The source's own mixture, moved by `shift` and reweighted, set against a batch.
 
+    `excess` is how much worse the rows fit than held-out rows of the source did.
+    """
+
+    account: Account
     shift: NDArray
     weights: NDArray
     shares: NDArray
     distances: NDArray
     log_likelihood: float
     labels: NDArray
+    excess: float
     fits: bool
+
+    def agreement(self, fit: Fit) -> float:
+        return float((self.labels == fit.labels).mean())
+
+
+def simplest_account(source: Source, batch: Batch, tracked: Fit, was_still: bool) -> Rest | None:
+    """The unmoved source if it explains the batch, else the shifted one, else None."""
+
+    def may_take_over(rest: Rest) -> bool:
+        if not source.clustered or (was_still and rest.account == "still"):
+            return True
+        apart = tracked.mixture.means - source.mixture.means - rest.shift
+        near = np.sqrt(source.mixture.mean_square(apart)) < NEARNESS * source.mixture.gap
+        return near and rest.agreement(tracked) > AGREEMENT
+
+    still = at_rest(source, batch)
+    unbeaten = still.log_likelihood > tracked.log_likelihood - MOTION_PRICE
+    if (still.fits or unbeaten) and may_take_over(still):
+        return still
+    shifted = at_rest(source, batch, tracked)
+    gains = shifted.log_likelihood > still.log_likelihood + MOTION_PRICE
+    if not source.clustered:
+        return shifted if gains and shifted.excess < still.excess / 2 else still
+    if not (shifted.fits and may_take_over(shifted)):
+        return None
+    return still if not gains and may_take_over(still) else shifted
 
 
 def at_rest(source: Source, batch: Batch, tracked: Fit | None = None) -> Rest:
@@ -39,31 +82,45 @@ def at_rest(source: Source, batch: Batch, tracked: Fit | None = None) -> Rest:
         shift = tracked.shares.mean(axis=1) @ (tracked.mixture.means - mixture.means)
     score = mixture.scorer(points)
     log_densities, distances = score(mixture.means + shift)
-    for _ in range(5 * free_shares):
+    for _ in range(5 if free_shares else 0):
         shares = normalise(log_densities + np.log(weights)[:, None])[0]
         weights = estimate_weights(shares, mixture.weights)
         if tracked is not None:
             shift = points.mean(axis=0) - shares.mean(axis=1) @ mixture.means
             log_densities, distances = score(mixture.means + shift)
     log_joint = log_densities + np.log(weights)[:, None]
-    shares, log_likelihoods = normalise(log_joint)
     parts = log_joint.argmax(axis=0)
-    excess, error = source.excess_misfit(points - shift, parts)
+    excess, error = source.excess_misfit(points - shift, distances, parts)
     tolerance = TOLERANCE if source.clustered else UNCLUSTERED_TOLERANCE
     return Rest(
+        account="still" if tracked is None else "shifted",
         shift=shift,
         weights=weights,
         shares=normalise(log_joint + mixture.barrier(batch.known))[0],
         distances=distances,
-        log_likelihood=float(log_likelihoods.mean()),
+        log_likelihood=float(normalise(log_joint)[1].mean()),
         labels=mixture.labels[parts],
+        excess=float(excess.max()),
         fits=bool((excess < np.maximum(tolerance, STANDARD_ERRORS * error)).all()),
     )
 
 
-def share_evidence(source: Source, shares: NDArray) -> float:
-    """The G-statistic of the batch's class counts against the source's shares, standardised."""
-    classes = source.mixture.membership
-    divergence = rel_entr(classes @ shares.mean(axis=1), classes @ source.mixture.weights).sum()
-    freedom = len(classes) - 1
-    return float((2 * shares.shape[1] * divergence - freedom) / np.sqrt(2 * freedom))
+def leashed(source: Source, batch: Batch, tracked: Fit, rest: Rest) -> Fit:
+    """The tracked fit or, where it strays from a source that holds, one from the source's labels.
+
+    The moving mixture keeps learning meanwhile, so that it is ready when a slow drift tells.
+    """
+    if source.clustered and rest.agreement(tracked) > LEASH:
+        return tracked
+    shares = without_outliers(rest.shares, rest.distances)[0]
+    prior = source.mixture.counts[:, None] / 4
+    total = shares @ batch.points + prior * (source.mixture.means + rest.shift)
+    means = total / (shares.sum(axis=1, keepdims=True) + prior)
+    mixture = tracked.start.at(means, rest.weights)
+    return replace(tracked, mixture=mixture, shares=rest.shares, distances=rest.distances)
+
+
+def trusted_weights(source: Source, rest: Rest) -> NDArray:
+    """Where classes are not clusters, a new season passes for new class shares: keep the old."""
+    changed = source.clustered and share_evidence(source, rest.shares) > CONVINCING
+    return rest.weights if changed else source.mixture.weights

@@ -58,10 +58,11 @@ class Source:
         misfit, (margins, crossings) = np.empty((2, 2, len(labels)))
         for train, test in folds(labels):
             mixture = form.mixture(points[train], labels[train])
-            log_joint = mixture.log_joint(points[test])
+            log_densities, distances = mixture.scorer(points[test])(mixture.means)
+            log_joint = log_densities + np.log(mixture.weights)[:, None]
             parts = log_joint.argmax(axis=0)
-            proba[test] = mixture.proba(points[test])
-            misfit[:, test] = misfits(mixture, points[test], parts)
+            proba[test] = (mixture.membership @ normalise(log_joint)[0]).T
+            misfit[:, test] = misfits(mixture, points[test], distances, parts)
             margins[test] = _margins(mixture, log_joint)
             crossings[test] = _crossings(mixture, points[test], parts)
 
@@ -93,19 +94,21 @@ class Source:
         proba *= (mixture.membership @ weights) / (mixture.membership @ learned)
         return proba / proba.sum(axis=1, keepdims=True)
 
-    def excess_misfit(self, points: NDArray, parts: NDArray) -> tuple[NDArray, NDArray]:
+    def excess_misfit(
+        self, points: NDArray, distances: NDArray, parts: NDArray
+    ) -> tuple[NDArray, NDArray]:
         """How much worse than held-out rows the points fit their parts, and the standard error."""
         usual = self.usual_misfit[self.mixture.labels[parts]].T
-        excess = (misfits(self.mixture, points, parts) - usual).mean(axis=1)
+        excess = (misfits(self.mixture, points, distances, parts) - usual).mean(axis=1)
         return excess, self.misfit_spread * np.sqrt(1 / len(points) + 1 / len(self.labels))
 
 
-def misfits(mixture: Mixture, points: NDArray, parts: NDArray) -> NDArray:
+def misfits(mixture: Mixture, points: NDArray, distances: NDArray, parts: NDArray) -> NDArray:
     """Each row's log squared distance from its part: in all directions, and between the parts.
 
     The second finds a drift across the class boundaries that many idle columns would hide.
     """
-    overall = mixture.scorer(points)(mixture.means)[1][parts, np.arange(len(points))]
+    overall = distances[parts, np.arange(len(points))]
     centres = (mixture.means - mixture.means.mean(axis=0)) @ mixture.whitener
     between = np.linalg.svd(centres, full_matrices=False)[2][: len(centres) - 1]
     offsets = (points - mixture.means[parts]) @ (mixture.whitener @ between.T)

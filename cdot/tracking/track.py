@@ -2,23 +2,22 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import labelling
+from . import labelling, resting
 from .coupling import Solver
 from .health import Health, Signs, rivalry
 from .mixture import Mixture, normalise, without_outliers
 from .motion import Momentum, moved, turns
-from .registration import Batch, Fit, Registration
+from .registration import Batch, Fit, Registration, share_evidence
 from .report import StepReport
-from .resting import Rest, at_rest, share_evidence
+from .resting import Account
 from .sampling import is_tame
 from .source import Source
 
-Account = Literal["still", "shifted", "reshaped"]
 REASONS: dict[Account, str] = {
     "still": "the batch looks like the source",
     "shifted": "the classes have shifted together",
@@ -26,14 +25,8 @@ REASONS: dict[Account, str] = {
 }
 # In nats a row: the head start of a velocity that has forecast well, where accounts fit alike.
 MOMENTUM_CREDIT = 0.2
-# The source may take over from the moving mixture only if their parts are within this share of the
-# gap between classes, and this share of their labels agree. A symmetric cloud that has turned looks
-# like the source too, and so does one in which a class hides in another.
-NEARNESS, AGREEMENT = 0.5, 0.8
-# While the source holds, the moving mixture is pulled back unless they agree on this share.
-LEASH = 0.85
-# The evidence of new class shares, in standard deviations, at which to try them and to report them.
-WORTH_TRYING, CONVINCING = 1.0, 5.0
+# The evidence of new class shares, in standard deviations, at which they get a fit of their own.
+WORTH_TRYING = 1.0
 
 
 @dataclass(frozen=True)
@@ -124,19 +117,23 @@ class Track:
         corrected = self._corrected(registration, best)
         best, figures = registration.couple(corrected or best)
 
-        track = self._follow(batch, best)
-        track = replace(track, overruled=self._is_overruled(batch, best))
-        if not track.overruled and (found := self._simpler_account(batch, best)):
-            track = self._rest(batch, best, *found) or track
+        overruled, rest = self._is_overruled(batch, best), None
+        if not overruled:
+            rest = resting.simplest_account(self.source, batch, best, self.account == "still")
+        track = replace(self._follow(batch, best, rest), overruled=overruled)
         if corrected:
             track = replace(track, momentum=Momentum.none(self.mixture))
-        doubt = self._doubt(track, batch, best, rivals, int((~usable).sum()))
+
+        doubt = self.health.doubt or self._concern(batch, best, rivals, rest, (~usable).sum())
+        proba = track._proba(batch.points)
+        if batch.labelled.any():
+            doubt = labelling.doubt_after_labels(doubt, batch, proba, self.source.error)
         track = replace(track, health=self.health.after(best, doubt))
         return track, StepReport(
             status="ok" if doubt is None else "uncertain",
             reason=self._reason(track),
             drift=self._distance_to(track),
-            class_shares=tuple(track._proba(batch.points).mean(axis=0).tolist()),
+            class_shares=tuple(proba.mean(axis=0).tolist()),
             **figures,
         )
 
@@ -149,7 +146,8 @@ class Track:
         for start, credit in starts:
             usual = start.at(start.means, self.source.mixture.weights)
             shares = normalise(usual.log_joint(registration.batch.points))[0]
-            for free_shares in {False, share_evidence(self.source, shares) > WORTH_TRYING}:
+            hinted = share_evidence(self.source, shares) > WORTH_TRYING
+            for free_shares in (False, True) if hinted else (False,):
                 fit = registration.fit(usual, free_shares)
                 fits.append(replace(fit, score=fit.score + credit))
         return sorted(fits, key=lambda fit: -fit.score)
@@ -164,74 +162,40 @@ class Track:
             return labelling.corrected_fit(registration, best, self.mixture)
         return None
 
-    def _follow(self, batch: Batch, fit: Fit) -> Self:
-        shares = without_outliers(fit.shares, fit.distances)[0]
-        return replace(
-            self,
-            mixture=fit.mixture.renewed(batch.points, shares),
-            momentum=self.momentum.after(self.mixture, fit.mixture.means),
-            account="reshaped",
-        )
-
     def _is_overruled(self, batch: Batch, best: Fit) -> bool:
         if not batch.labelled.any():
             return self.overruled
-        shift = self.shift if self.account == "still" else at_rest(self.source, batch, best).shift
-        proba = self.source.proba(batch.points - shift, self.source.mixture.weights)
-        predicted = proba.argmax(axis=1)
-        tracked = best.mixture.proba(batch.points).argmax(axis=1)
-        lead = ((tracked == batch.known).sum() - (predicted == batch.known).sum()) > 0
-        if self.overruled:
-            return bool(lead)
-        return bool(lead and labelling.contradict(batch, proba, self.source.error))
+        source, points = self.source, batch.points
+        if self.account != "still":
+            points = points - resting.at_rest(source, batch, best).shift
+        proba = source.proba(points, source.mixture.weights)
+        n_right = [
+            (each.argmax(axis=1) == batch.known).sum()
+            for each in (proba, best.mixture.proba(batch.points))
+        ]
+        beaten = bool(n_right[0] < n_right[1])
+        return beaten and (self.overruled or labelling.contradict(batch, proba, source.error))
 
-    def _simpler_account(self, batch: Batch, best: Fit) -> tuple[Account, Rest] | None:
-        source = self.source.mixture
+    def _follow(self, batch: Batch, fit: Fit, rest: resting.Rest | None) -> Self:
+        track = replace(self, account="reshaped")
+        if rest is not None:
+            fit = resting.leashed(self.source, batch, fit, rest)
+            weights = resting.trusted_weights(self.source, rest)
+            track = replace(self, account=rest.account, shift=rest.shift, weights=weights)
+        shares = without_outliers(fit.shares, fit.distances)[0]
+        momentum = self.momentum.after(self.mixture, fit.mixture.means)
+        return replace(track, mixture=fit.mixture.renewed(batch.points, shares), momentum=momentum)
 
-        def holds(rest: Rest, already: bool) -> bool:
-            apart = source.mean_square(best.mixture.means - source.means - rest.shift)
-            near = np.sqrt(apart) < NEARNESS * source.gap
-            agrees = (rest.labels == best.labels).mean() > AGREEMENT
-            return rest.fits and (already or (near and agrees) or not self.source.clustered)
-
-        if holds(still := at_rest(self.source, batch), self.account == "still"):
-            return "still", still
-        shifted = at_rest(self.source, batch, best)
-        if holds(shifted, False) or not self.source.clustered:
-            return "shifted", shifted
-        return None
-
-    def _rest(self, batch: Batch, best: Fit, account: Account, rest: Rest) -> Self:
-        source = self.source.mixture
-        if not (self.source.clustered and (rest.labels == best.labels).mean() > LEASH):
-            shares = without_outliers(rest.shares, rest.distances)[0]
-            prior = source.counts[:, None] / 4
-            total = shares @ batch.points + prior * (source.means + rest.shift)
-            means = total / (shares.sum(axis=1, keepdims=True) + prior)
-            mixture = self.mixture.at(means, rest.weights)
-            best = replace(best, mixture=mixture, shares=rest.shares, distances=rest.distances)
-        reweigh = self.source.clustered and share_evidence(self.source, rest.shares) > CONVINCING
-        weights = rest.weights if reweigh else source.weights
-        track = self._follow(batch, best)
-        return replace(track, account=account, shift=rest.shift, weights=weights, overruled=False)
-
-    def _doubt(
-        self, track: "Track", batch: Batch, best: Fit, rivals: list[Fit], n_wild: int
+    def _concern(
+        self, batch: Batch, best: Fit, rivals: list[Fit], rest: resting.Rest | None, n_wild: int
     ) -> str | None:
-        doubt = self.health.doubt
-        if doubt is None and (track.account != "still" or n_wild):
-            doubt = self.health.misfit(best, n_wild)
-        if doubt is None and self.source.clustered and {self.account, track.account} != {"still"}:
-            doubt = self.health.jump(best, batch) or rivalry(best, rivals)
-        if not batch.labelled.any():
-            return doubt
-        proba = track._proba(batch.points)
-        predicted = proba.argmax(axis=1)
-        if labelling.contradict(batch, proba, self.source.error + 0.1):
-            return "the labels given contradict the track"
-        present = np.flatnonzero(np.bincount(predicted) > 0.2 * len(predicted) / len(self.shares))
-        settled = np.isin(present, predicted[batch.labelled]).mean() >= 0.75
-        return None if settled else doubt
+        """Why this step cannot be trusted, if there is a reason."""
+        still = rest is not None and rest.account == "still"
+        explained = still and rest is not None and rest.fits and not n_wild
+        concern = None if explained else self.health.misfit(best, n_wild)
+        if not self.source.clustered or (still and self.account == "still"):
+            return concern
+        return concern or self.health.jump(best, batch) or rivalry(best, rivals)
 
     def _reason(self, track: "Track") -> str:
         if track.health.doubt is None:
