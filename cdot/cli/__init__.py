@@ -10,9 +10,9 @@ from collections.abc import Sequence
 
 import cdot
 
-from . import bench, demo
+from . import adapt, bench, demo
 
-COMMANDS = {"demo": demo, "bench": bench}
+COMMANDS = {"adapt": adapt, "demo": demo, "bench": bench}
 
 USER_ERRORS = (ValueError, OSError, ImportError, MemoryError)
 

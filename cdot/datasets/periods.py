@@ -8,7 +8,14 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-QUARTER = r"^(\d{4})[- ]?Q([1-4])$"
+QUARTERS = [r"^(?P<year>\d{4})[- ]?Q(?P<n>[1-4])$", r"^Q(?P<n>[1-4])[- /](?P<year>\d{4})$"]
+ISO_WEEK = r"(\d{4})-?W(\d\d)"
+MONTH = r"(?i)(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|\w*ber)?\b"
+# These look like numbers, but 1.2025 comes after 12.2024, and 2024.10 after 2024.9.
+DOTTED_MONTHS = {
+    "%m.%Y": r"(0?[1-9]|1[0-2])\.(19|20)\d\d",
+    "%Y.%m": r"(19|20)\d\d\.(0?[1-9]|1[0-2])",
+}
 
 
 class Period(NamedTuple):
@@ -50,7 +57,8 @@ def parse_times(times: pd.Series, time_format: str | None = None) -> pd.Series:
     """Return a column as numbers, dates or durations, so that it sorts by time and not as text.
 
     An ordered categorical keeps its own order. Dates that read differently day-first and
-    month-first are refused unless `time_format` (as in `strptime`) settles it.
+    month-first are refused unless `time_format` (as in `strptime`) settles it. Errors count rows
+    from 1, or by the index if that is named "row".
     """
     _refuse(times, times.isna(), "is empty")
     is_ordered = isinstance(times.dtype, pd.CategoricalDtype) and times.cat.ordered
@@ -62,6 +70,7 @@ def parse_times(times: pd.Series, time_format: str | None = None) -> pd.Series:
         _refuse(times, np.isinf(times), "is not finite")
         return times
     text = times.astype(str).str.strip()
+    time_format = time_format or _dotted_month(text)
     if time_format is not None:
         dates = _to_dates(text, time_format)
         _refuse(times, dates.isna(), f"does not match the time format {time_format!r}")
@@ -77,21 +86,35 @@ def parse_times(times: pd.Series, time_format: str | None = None) -> pd.Series:
 def _shared_word(text: pd.Series) -> str:
     """The word that starts every time, as in "week 9" and "week 10", if there is one."""
     word = re.match(r"[^\W\d_]+[ _-]?", text.iloc[0]) if len(text) else None
-    return word[0] if word and text.str.startswith(word[0]).all() else ""
+    is_shared = word and text.str.startswith(word[0]).all()
+    return word[0] if word and is_shared and not re.match(MONTH, word[0]) else ""
+
+
+def _dotted_month(text: pd.Series) -> str | None:
+    forms = (form for form, pattern in DOTTED_MONTHS.items() if text.str.fullmatch(pattern).all())
+    return next(forms, None)
 
 
 def _infer_dates(text: pd.Series) -> pd.Series:
-    if re.fullmatch(QUARTER, text.iloc[0]):
-        text = text.str.replace(QUARTER, lambda q: f"{q[1]}-{3 * int(q[2]) - 2}", regex=True)
+    for form in QUARTERS:
+        if re.fullmatch(form, text.iloc[0]):
+            text = text.str.replace(
+                form, lambda q: f"{q['year']}-{3 * int(q['n']) - 2}", regex=True
+            )
+    if re.fullmatch(ISO_WEEK, text.iloc[0]):
+        mondays = _to_dates(text.str.replace(ISO_WEEK, r"\1 \2 1", regex=True), "%G %V %u")
+        _refuse(text, mondays.isna(), "is not a week, as the first time is")
+        return mondays
     first = text.iloc[:1]
     is_iso = _to_dates(first, "ISO8601").notna().all()
     forms = ["ISO8601"] if is_iso else _plausible_formats(first.iloc[0])
     attempts = [_to_dates(text, form) for form in forms if _to_dates(first, form).notna().all()]
     best = max(attempts, key=pd.Series.count, default=pd.Series([pd.NaT]))
-    _refuse(text, best.isna(), "is not a number, nor a date in one known form. Give a time format")
+    problem = "is not a number, nor a date in one known form"
+    _refuse(text, best.isna(), f"{problem}. Correct it, or give a time format (--time-format)")
     for rival in attempts:
         if rival.notna().all():
-            advice = "Give a time format, such as %d/%m/%Y or %m/%d/%Y"
+            advice = "Give a time format (--time-format), such as %d/%m/%Y or %m/%d/%Y"
             _refuse(text, rival != best, f"can be read as more than one date. {advice}")
     return best
 
@@ -101,7 +124,7 @@ def _plausible_formats(sample: str) -> list[str]:
         guesses = {guess_datetime_format(sample, dayfirst=first) for first in (False, True)}
     # Nobody writes year, day, month.
     forms = {f for f in guesses if f and not (f.startswith("%Y") and f[3:5] == "%d")}
-    forms.add("%b %Y")
+    forms |= {"%b %Y", "%b-%Y", "%b", "%m/%Y", "%m-%Y"}
     # "May" is both a full and a short name.
     forms |= {f.replace(*names) for f in forms for names in [("%B", "%b"), ("%b", "%B")]}
     return sorted(forms | _spreadsheet_formats(sample))
@@ -135,7 +158,7 @@ def _period_of(times: pd.Series, every: str | float) -> pd.Series:
     if times.dtype.kind not in "iuf" or not 0 < width < np.inf:
         raise ValueError(
             f"Column {times.name!r} holds no dates, so it cannot be cut every {every!r}. "
-            "A column of numbers takes a positive number."
+            "A column of numbers takes a positive number, or a time format such as %Y%m%d."
         )
     # Rounded, because 0.3 / 0.1 is just under 3.
     return np.floor((times / width).round(9)) * width
@@ -168,4 +191,5 @@ def _refuse(times: pd.Series, bad: pd.Series, problem: str) -> None:
     if bad.any():
         row = int(np.argmax(bad))
         value = "" if pd.isna(times.iloc[row]) else f", {str(times.iloc[row])!r},"
-        raise ValueError(f"The time in row {row + 1} of column {times.name!r}{value} {problem}.")
+        number = times.index[row] if times.index.name == "row" else row + 1
+        raise ValueError(f"The time in row {number} of column {times.name!r}{value} {problem}.")

@@ -33,6 +33,13 @@ def cut(values, **options):
         ["Oct 2024", "Feb 2024", "Sep 2024"],
         ["2024-10", "2024-02", "2024-09"],
         ["2025-Q1", "2024-Q2", "2024Q4"],
+        ["Q1 2025", "Q2 2024", "Q4 2024"],
+        ["2025-W01", "2024-W09", "2024-W52"],
+        ["1.2025", "2.2024", "12.2024"],
+        ["2024.10", "2024.1", "2024.9"],
+        ["01/2025", "2/2024", "12/2024"],
+        ["Oct", "Feb", "Sep"],
+        ["October", "February", "May"],
         ["week 10", "week 2", "week 9"],
         ["2024-10-27T02:10+01:00", "2024-10-27T02:20+02:00", "2024-10-27T02:30+02:00"],
         [date(2024, 10, 1), date(2024, 2, 1), date(2024, 9, 1)],
@@ -68,6 +75,11 @@ def test_dates_are_cut_by_frequency(every, expected):
     assert cut(dates, every=every) == expected
 
 
+@pytest.mark.parametrize("month", ["Feb 2024", "February 2024", "Feb-2024", "02.2024"])
+def test_one_month_alone_is_a_date(month):
+    assert cut([month, month]) == [("2024-02-01", [0, 1])]
+
+
 def test_a_day_is_the_local_one():
     dates = pd.to_datetime(["2024-01-01 23:30", "2024-01-02 00:30"]).tz_localize("Asia/Tokyo")
     assert cut(dates, every="D") == [("2024-01-01", [0]), ("2024-01-02", [1])]
@@ -94,7 +106,7 @@ def test_a_time_format_settles_ambiguous_dates():
         (["01/02/03", "02/01/03"], {}, "row 1 .* can be read as"),
         (["2024-01-01", None], {}, "row 2 of column 'when' is empty"),
         (["2024-01-01", "soon"], {}, "row 2 .* 'soon'"),
-        (["13/01/2024", "01/13/2024"], {}, "Give a time format"),
+        (["13/01/2024", "01/13/2024"], {}, "give a time format"),
         (["spring", "summer"], {}, "row 1 .* 'spring'"),
         (["1", "two"], {}, "row 2 .* not a number"),
         ([1, np.inf], {}, "not finite"),

@@ -1,0 +1,58 @@
+"""Label a table whose readings drift, from the labels of its first period.
+
+The output has the table's rows and cells, and three more columns: predicted, confidence and status.
+The exit status is 0 if all is well, 2 for bad input, and 3 if the output was written but the track
+is uncertain.
+"""
+
+import argparse
+from pathlib import Path
+
+UNCERTAIN = 3
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("table", type=_path, help="a .csv, .tsv, .xlsx or .parquet file")
+    add("--out", type=_path, required=True, metavar="FILE", help="the labelled table to write")
+    add("--state", type=_path, metavar="FILE", help="carry on from this file, and update it")
+    add("--report", type=_path, metavar="FILE", help="write a self-contained HTML page")
+    add("--suggest", type=int, default=10, metavar="N", help="rows worth labelling (default: 10)")
+
+    add = parser.add_argument_group("columns (remembered by --state)").add_argument
+    add("--time", metavar="NAME", help="dates or numbers that put the rows in order")
+    add("--label", metavar="NAME", help="the classes; empty where they are not known")
+    add("--features", nargs="+", action="extend", metavar="NAME", help="default: all the others")
+    add("--ignore", nargs="+", action="extend", metavar="NAME", help="columns that are no features")
+
+    periods = parser.add_argument_group("periods (default: one for each value of --time)")
+    add = periods.add_mutually_exclusive_group().add_argument
+    add("--every", metavar="LENGTH", help="such as 6h, 1D, 1W or 1M; a number if times are numbers")
+    add("--batch-size", type=int, metavar="N", help="cut after every N rows")
+
+    add = parser.add_argument_group("where a file is ambiguous").add_argument
+    add("--time-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
+    add("--decimal", choices=["point", "comma"], help="the decimal mark")
+    add("--spelling", choices=["loose", "exact"], help="loose: OK is ok, and NA is no label")
+    add("--encoding", default="utf-8", metavar="NAME", help="of a text file (default: utf-8)")
+    add("--sheet", metavar="NAME", help="of a workbook")
+
+
+def run(args: argparse.Namespace) -> int:
+    from dataclasses import fields
+
+    from cdot.tables import job, terminal
+    from cdot.tables.options import Options
+
+    options = Options(**{field.name: getattr(args, field.name) for field in fields(Options)})
+    with terminal.progress_bar() as progress:
+        summary = job.run(options, progress)
+    terminal.show(summary)
+    return UNCERTAIN if summary.is_uncertain else 0
+
+
+def _path(text: str) -> Path:
+    import os.path
+
+    # Path.expanduser fails on a name such as "~$readings.xlsx".
+    return Path(os.path.expanduser(text))  # noqa: PTH111

@@ -1,0 +1,141 @@
+"""One run of `cdot adapt`: read, follow, write."""
+
+import os
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ..files import replacing
+from ..tracking.inputs import UNLABELLED
+from . import writing
+from .following import Follower
+from .labels import encode
+from .options import Options, Progress
+from .reading import format_of, read
+from .rows import Rows, read_rows
+from .schedule import positions, schedule, unsettled
+from .state import State
+from .summary import Summary
+from .table import TEXT, Table, counted, listed
+
+
+def run(options: Options, progress: Progress = lambda stage, done: None) -> Summary:
+    _check_paths(options)
+    state = State.load(options)
+    options = state.complete(options)
+    _check_options(options, state)
+    wanted = [options.time, options.label, *(state.features or options.features or [])]
+    table = read(options, [name for name in wanted if name], progress)
+    writing.check_fits(table, options)
+
+    notes: list[str] = []
+    rows, features, decimal = read_rows(table, options, state.features, notes)
+    notes += _notes_on_cells(rows, features) + _notes_on_repeats(rows, state, options)
+    follower = Follower(state, features, options, notes)
+    pending = unsettled(rows, state)
+    verdicts = follower.follow(pending, schedule(pending, state, options), progress)
+    verdicts = verdicts[positions(rows.ids, verdicts["id"])]
+    results = _results(table, verdicts, state, notes)
+    if len(state.names) == 1:
+        notes.append("Every period is labelled, so all are the source and none was adapted to.")
+    summary = Summary.of(follower, verdicts)
+
+    # The state goes last: after a kill before that, the same command does the same again.
+    with replacing(options.out) as file:
+        writing.write(file, table, results, options, decimal, progress)
+    if options.report:
+        from .report import page
+
+        progress("Drawing", 0.5)
+        with replacing(options.report) as file:
+            file.write(page(summary, state, follower.scenes).encode(errors="backslashreplace"))
+    state.save(options)
+    return summary
+
+
+def _check_paths(options: Options) -> None:
+    outputs = {"--out": options.out, "--state": options.state, "--report": options.report}
+    paths = {flag: path for flag, path in outputs.items() if path}
+    for (first, one), (second, other) in combinations(
+        [("the input", options.table), *paths.items()], 2
+    ):
+        if _is_same(one, other):
+            raise ValueError(f"{second} {other} would overwrite {first}. Give it another name.")
+    format_of(options.out)
+    if options.report and options.report.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"The name of the report must end in .html; {options.report} does not.")
+    for flag, path in paths.items():
+        real = Path(os.path.realpath(path))
+        if not real.parent.is_dir():
+            raise FileNotFoundError(f"There is no folder {real.parent} for {flag}.")
+        if os.path.lexists(real) and not real.is_file():
+            raise ValueError(f"{flag} {path} is not an ordinary file.")
+        if not all(os.access(place, os.W_OK) for place in (real.parent, real) if place.exists()):
+            raise PermissionError(f"{flag} {path} cannot be written: it is read-only.")
+
+
+def _is_same(one: Path, other: Path) -> bool:
+    one, other = (Path(os.path.realpath(path)) for path in (one, other))
+    if one.exists() and other.exists():
+        return one.samefile(other)
+    return str(one).casefold() == str(other).casefold()  # as many disks have it
+
+
+def _check_options(options: Options, state: State) -> None:
+    if not (options.label or state.names):
+        missing = f" There is no state {options.state} to carry on from." if options.state else ""
+        raise ValueError(f"Name the column of labels with --label.{missing}")
+    if not options.time and options.state:
+        raise ValueError("--state needs --time, to tell new rows from those that it has absorbed.")
+    if not options.time and options.batch_size is None:
+        raise ValueError("Name the column of times with --time, or cut by --batch-size.")
+    for flag, value, least in [
+        ("--batch-size", options.batch_size, 1),
+        ("--suggest", options.suggest, 0),
+    ]:
+        if value is not None and value < least:
+            raise ValueError(f"{flag} must be {least} or more, not {value}.")
+
+
+def _notes_on_cells(rows: Rows, features: list[str]) -> list[str]:
+    counts = np.isnan(rows.X).sum(axis=0)
+    if not counts.any():
+        return []
+    where = listed(np.array(features)[counts > 0].tolist(), 5)
+    return [
+        f"The model saw a median in place of {counted(counts.sum(), 'empty cell')}, in {where}."
+    ]
+
+
+def _notes_on_repeats(rows: Rows, state: State, options: Options) -> list[str]:
+    if state.open_rows is None:
+        return []
+    places = positions(rows.ids, state.verdicts["id"])
+    closed = places >= 0
+    notes = []
+    if n_seen := closed.sum() + (positions(rows.ids, state.open_rows.ids) >= 0).sum():
+        notes.append(f"Not absorbed again: {counted(n_seen, 'row')} that the state had seen.")
+    classes = state.model.classes_.tolist()
+    given = encode(rows.labels[closed], rows.numbers[closed], classes, options.spelling)
+    if n_late := ((given != UNLABELLED) & (given != state.verdicts["given"][places[closed]])).sum():
+        notes.append(
+            f"Too late to use: {counted(n_late, 'new label')} from before {state.names[-1]}. "
+            "For that, run the whole history again with a new state."
+        )
+    return notes
+
+
+def _results(table: Table, verdicts: np.ndarray, state: State, notes: list[str]) -> list[pd.Series]:
+    names = writing.result_names(table)
+    if names != list(writing.RESULTS):
+        notes.append(f"The table has a column named like a result, so ours are {listed(names)}.")
+    statuses = pd.array(["source", *(step.status for step in state.model.history_)], TEXT)
+    classes = pd.Series(state.model.classes_.tolist()).convert_dtypes(dtype_backend="pyarrow")
+    columns = [
+        classes.array[verdicts["predicted"]],
+        pd.array(verdicts["confidence"] / 1000, "float64[pyarrow]"),
+        statuses[verdicts["step"] + 1],
+    ]
+    return [pd.Series(c, table.row_numbers, name=n) for c, n in zip(columns, names, strict=True)]

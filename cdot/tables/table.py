@@ -1,0 +1,127 @@
+"""A table as it was saved, and the ways to look into it."""
+
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+TEXT = pd.ArrowDtype(pa.large_string())
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a text file is spelt."""
+
+    separator: str = ","
+    newline: str = "\n"
+    encoding: str = "utf-8"
+    byte_order_mark: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells as the file has them.
+
+    Each column is named by its header, and indexed by the row numbers that a spreadsheet shows.
+    A workbook's columns hold Python objects, and the others Arrow arrays. A text file has a
+    `dialect`, and a Parquet file a `schema`.
+    """
+
+    columns: list[pd.Series]
+    dialect: Dialect | None = None
+    schema: pa.Schema | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def row_numbers(self) -> pd.Index:
+        return self.columns[0].index
+
+    def find(self, name: str) -> pd.Series | None:
+        """The column of this name or, failing that, of this name apart from case and spaces."""
+        alike = self._by_name.get(fold(name), [])
+        found = [column for column in alike if tidy(column.name) == tidy(name)] or alike
+        if len(found) > 1:
+            raise ValueError(f"{len(found)} columns are named {name!r}. Rename all but one.")
+        return found[0] if found else None
+
+    def column(self, name: str, role: str) -> pd.Series:
+        if (found := self.find(name)) is not None:
+            return found
+        close = get_close_matches(name, self.names, n=1)
+        hint = f" Is it {close[0]!r}?" if close else ""
+        raise ValueError(
+            f"There is no column {name!r} ({role}). The columns are {listed(self.names)}.{hint}"
+        )
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[pd.Series]]:
+        groups: dict[str, list[pd.Series]] = {}
+        for column in self.columns:
+            groups.setdefault(fold(column.name), []).append(column)
+        return groups
+
+
+def tidy(text: str) -> str:
+    """Without stray spaces, and with one spelling of each character."""
+    return " ".join(unicodedata.normalize("NFKC", text).split())
+
+
+def fold(text: str) -> str:
+    return tidy(text).casefold()
+
+
+def listed(items: Iterable[Any], limit: int = 12) -> str:
+    shown = [repr(item) for item in items]
+    more = f" and {len(shown) - limit:,} more" if len(shown) > limit else ""
+    return ", ".join(shown[:limit]) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def is_text(column: pd.Series) -> bool:
+    return column.dtype.kind == "U"
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Every cell as a string, and an empty one as ""."""
+    if column.dtype != object:
+        try:
+            return column.astype(TEXT).fillna("")
+        except (pa.ArrowException, TypeError):  # lists, records and bytes
+            pass
+    return pd.Series([spelt(cell) for cell in column], column.index, TEXT, column.name)
+
+
+def spelt(cell: Any) -> str:
+    if isinstance(cell, datetime):  # a workbook holds a date as its midnight
+        return str(cell).removesuffix(" 00:00:00")
+    return "" if cell is None or cell is pd.NA else str(cell)
+
+
+def distinct(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    """Each cell's position among the distinct values, or -1 if it is empty, and those values."""
+    try:
+        return pd.factorize(column)
+    except (pa.ArrowException, TypeError):
+        raise ValueError(f"Column {column.name!r} holds lists or records, not values.") from None
+
+
+def refuse(column: pd.Series, bad: Any, problem: str) -> None:
+    """Raise an error that names the first cell where `bad` holds, if there is one."""
+    bad = np.asarray(bad, dtype=bool)
+    if bad.any():
+        first = as_text(column.iloc[[bad.argmax()]])
+        place = f"Row {first.index[0]}, column {column.name!r}"
+        raise ValueError(f"{place}: {first.iloc[0][:60]!r} {problem}")

@@ -1,0 +1,232 @@
+"""Month after month with --state."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import cdot
+from cdot.tables import schedule
+
+MONTHLY = "--time date --every 1M --label state"
+STATE = "--state model.cdot"
+
+
+def months(table):
+    return [part for _, part in table.groupby(table["date"].str[:7])]
+
+
+def assert_same_model(path="model.cdot", other="whole.cdot"):
+    one, two = cdot.load(path), cdot.load(other)
+    assert one.history_ == two.history_
+    np.testing.assert_array_equal(one.mapped_, two.mapped_)
+
+
+@pytest.fixture
+def overlapping(readings):
+    """Classes that overlap, so that any difference in the model shows in the confidences."""
+
+    def make(n_months, per_day=3):
+        table, truth = readings(n_months, per_day)
+        noise = np.random.default_rng(1).normal(size=(len(table), 2)) * [150, 0.5]
+        table[["pressure", "voltage"]] += noise
+        table.loc[::17, "voltage"] = np.nan
+        table.loc[::40, "state"] = truth[::40]
+        return table
+
+    return make
+
+
+def test_twelve_monthly_runs_equal_one_yearly_run(overlapping, adapt):
+    table = overlapping(12)
+    year = adapt(table, f"{MONTHLY} --state whole.cdot").results
+    first, *later = months(table)
+    parts = [adapt(first, f"{MONTHLY} {STATE}").results]
+    parts += [adapt(month, STATE).results for month in later]
+    assert year["confidence"].nunique() > 100
+    pd.testing.assert_frame_equal(pd.concat(parts, ignore_index=True), year)
+    assert_same_model()
+
+
+@pytest.mark.parametrize("cut", ["--every 1W", "--every 10D", "--every 1Q", "--batch-size 40"])
+def test_a_period_may_span_two_files(cut, overlapping, adapt):
+    table, options = overlapping(5), f"--time date --label state {cut}"
+    whole = adapt(table, f"{options} --state whole.cdot").results
+    for month in months(table):
+        last = adapt(month, f"{options} {STATE}").results
+    assert_same_model()
+    pd.testing.assert_frame_equal(last.set_axis(month.index), whole.loc[month.index])
+
+
+def test_the_source_may_come_in_several_files(readings, adapt):
+    table, truth = readings()
+    table["state"] = truth.where(table["date"] < "2024-03")
+    assert re.search(
+        r"2024-01 to 2024-02\s+source\s+60\s+60", adapt(table, f"{MONTHLY} --state whole.cdot").out
+    )
+    for month in months(table):
+        adapt(month, f"{MONTHLY} {STATE}")
+    assert_same_model()
+
+
+@pytest.mark.parametrize("window", [2, 12], ids=["rolling", "cumulative"])
+def test_a_file_may_repeat_absorbed_periods(window, overlapping, adapt):
+    table = overlapping(5)
+    whole, parts = adapt(table, f"{MONTHLY} --state whole.cdot").results, months(table)
+    for end in range(1, 6):
+        rows = pd.concat(parts[max(0, end - window) : end])
+        run = adapt(rows, f"{MONTHLY} {STATE}")
+        pd.testing.assert_frame_equal(run.results.set_axis(rows.index), whole.loc[rows.index])
+    assert "Not absorbed again" in run.out
+    assert_same_model()
+
+
+def test_an_old_file_gets_its_old_labels_in_any_format(overlapping, adapt):
+    table = overlapping(4)
+    whole = adapt(table, f"{MONTHLY} --state whole.cdot").results
+    adapt(table, f"{MONTHLY} {STATE}")
+    february = months(table)[1].iloc[::-1, ::-1]
+    again = adapt(february, STATE, name="in.xlsx").results
+    pd.testing.assert_frame_equal(again.set_axis(february.index), whole.loc[february.index])
+    assert_same_model()
+
+
+def test_identical_rows_are_all_counted(readings, adapt):
+    table = pd.concat([readings(2)[0]] * 3)
+    for _ in range(2):
+        assert len(adapt(table, f"{MONTHLY} {STATE}").table) == 180
+        assert [step.n_rows for step in cdot.load("model.cdot").history_] == [87]
+
+
+@pytest.mark.parametrize("cut", ["--every 1M", "--batch-size 20"])
+def test_the_past_is_refused(cut, readings, adapt):
+    january, february, march, _ = months(readings()[0])
+    adapt(pd.concat([january, march]), f"--time date --label state {cut} {STATE}")
+    before = Path("model.cdot").read_bytes(), Path("out.csv").read_bytes()
+    assert adapt(february, STATE).refused("Row 2 (2024-02-01) is from the past", "has reached")
+    assert (Path("model.cdot").read_bytes(), Path("out.csv").read_bytes()) == before
+
+
+def test_next_months_columns_are_matched_by_name(overlapping, adapt):
+    table = overlapping(2)
+    table["state"] = table["state"].where(table["date"] < "2024-02")
+    whole, (january, february) = adapt(table).results, months(table)
+    adapt(january, f"{MONTHLY} {STATE}")
+    changed = february.drop(columns="state").iloc[:, ::-1].rename(columns=str.upper).assign(new=1.5)
+    run = adapt(changed, f"{MONTHLY} {STATE}")
+    pd.testing.assert_frame_equal(run.results.set_axis(february.index), whole.loc[february.index])
+    assert re.search("not used.*'new'", run.out)
+    assert "no labels are used" in run.out
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "cause"),
+    [
+        (lambda t: t.drop(columns="voltage"), "", "no column 'voltage' (a feature of the saved"),
+        (lambda t: t.assign(date=2), "", "another kind"),
+        (lambda t: t, "--every 1W", "with --every 1M"),
+        (lambda t: t, "--batch-size 9", "without --batch-size"),
+        (lambda t: t, "--features voltage", "features cannot change"),
+        (lambda t: t, "--ignore voltage", "'voltage' is a feature"),
+        (lambda t: t, "--state typo.cdot", "no state typo.cdot"),
+        (lambda t: t, f"{MONTHLY} --state typo.cdot", "no state typo.cdot"),
+    ],
+)
+def test_what_does_not_fit_the_state_is_refused(change, options, cause, readings, adapt):
+    january, february = months(readings(2)[0])
+    adapt(january, f"{MONTHLY} {STATE}")
+    run = adapt(change(february), f"{STATE} {options}")
+    assert run.refused(cause), run.err
+
+
+def test_an_uncertain_track_exits_3_and_the_suggested_labels_mend_it(readings, adapt):
+    table, truth = readings(6, per_day=4)
+    june = table["date"] >= "2024-06"
+    table.loc[june, "pressure"] = 9000 - 2 * table["pressure"]
+    table.loc[june, "voltage"] = 9 - 2 * table["voltage"]
+    run = adapt(table, f"{MONTHLY} {STATE}")
+    assert run.status == 3
+    assert (run.table["status"] == "uncertain").equals(june)
+    assert (run.table["predicted"] == truth)[june].mean() < 0.6
+    numbers = re.search(r"Worth labelling in 2024-06: rows ([\d, ]+)", run.out)[1]
+    rows = np.array(numbers.split(", "), int) - 2
+    assert len(rows) == 10
+    assert june[rows].all()
+    table.loc[[*rows, 200], "state"] = truth
+    run = adapt(table, STATE)
+    assert run.status == 0
+    assert run.table["predicted"].equals(truth)
+    assert "Too late to use: 1 new label from" in run.out
+    assert [step.n_labelled for step in cdot.load("model.cdot").history_] == [0, 0, 0, 0, 10]
+
+
+def test_a_tiny_period_is_skipped_and_harms_nothing(readings, adapt):
+    table, truth = readings()
+    table = table.drop(table.index[table["date"].between("2024-03-03", "2024-03-31")])
+    run = adapt(table)
+    assert run.status == 0
+    assert "Skipped in 2024-03" in run.out
+    assert run.table["predicted"].tolist() == truth[table.index].tolist()
+
+
+def test_batches_need_no_time_column(readings, adapt):
+    table, truth = readings()
+    run = adapt(table.drop(columns="date"), "--label state --batch-size 30")
+    assert re.findall(r"(first rows|batch \d)\s+\w+\s+(\d+)", run.out)[:4] == [
+        *[("first rows", "31"), ("batch 1", "30"), ("batch 2", "30"), ("batch 3", "30")]
+    ]
+    assert run.table["predicted"].equals(truth)
+
+
+def test_too_many_periods_are_refused(readings, adapt, monkeypatch):
+    monkeypatch.setattr(schedule, "MAX_PERIODS", 2)
+    assert adapt(readings()[0]).refused("past the limit of 2", "--every")
+
+
+def test_python_and_the_command_share_the_file(readings, adapt):
+    table, truth = readings()
+    january, february, march, april = months(table)
+    features = ["pressure", "voltage"]
+    cdot.CDOT().fit(january[features], january["state"]).adapt(february[features]).save(
+        "model.cdot"
+    )
+    run = adapt(march, f"--time date --every 1M {STATE} --report report.html")
+    assert run.table["predicted"].tolist() == truth[march.index].tolist()
+    model = cdot.load("model.cdot").adapt(april[features])
+    assert len(model.history_) == 3
+    assert model.predict(april[features]).tolist() == truth[april.index].tolist()
+    model.save("model.cdot")
+    assert adapt(april, STATE).refused("adapted further from Python")
+
+
+KILLED = """
+import os, sys
+from cdot.cli import main
+replace = os.replace
+os.replace = lambda old, new: os._exit(9) if str(new).endswith(sys.argv[1]) else replace(old, new)
+main(sys.argv[2:])
+"""
+
+
+@pytest.mark.parametrize("moment", ["out.csv", "model.cdot"])
+def test_after_a_kill_the_old_files_are_whole_and_a_rerun_is_right(moment, overlapping, adapt):
+    table = overlapping(2)
+    whole, (january, february) = (
+        adapt(table, f"{MONTHLY} --state whole.cdot").results,
+        months(table),
+    )
+    adapt(january, f"{MONTHLY} {STATE}")
+    state, output = Path("model.cdot").read_bytes(), Path("out.csv").read_bytes()
+    february.to_csv("in.csv", index=False)
+    command = [sys.executable, "-c", KILLED, moment, "adapt", "in.csv", "--out", "out.csv"]
+    assert subprocess.run([*command, *STATE.split()], check=False).returncode == 9
+    assert Path("model.cdot").read_bytes() == state
+    left = Path("out.csv").read_bytes()
+    results = adapt(None, STATE).results
+    assert left == (output if moment == "out.csv" else Path("out.csv").read_bytes())
+    pd.testing.assert_frame_equal(results.set_axis(february.index), whole.loc[february.index])
+    assert_same_model()

@@ -1,0 +1,90 @@
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from PIL import Image
+
+import cdot
+from cdot import plot
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+@pytest.fixture(scope="module")
+def stream():
+    return cdot.datasets.moons(n_steps=4, n_source=200)
+
+
+@pytest.fixture(scope="module")
+def result(stream):
+    return cdot.fit_sequence(stream.X, stream.y, stream.targets)
+
+
+def test_tracked_shows_each_class_and_the_batch(stream, result):
+    ax = plt.subplots()[1]
+    assert plot.tracked(result.mapped[1], result.mapped_labels, stream.targets[1], ax=ax) is ax
+    first, _, batch = (dots.get_offsets() for dots in ax.collections)
+    np.testing.assert_array_equal(first, result.mapped[1][result.mapped_labels == 0])
+    np.testing.assert_array_equal(batch, stream.targets[1])
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["0", "1", "batch"]
+
+
+def test_the_projection_finds_the_classes_among_idle_columns_of_any_size():
+    rng, labels = np.random.default_rng(0), np.arange(400) % 2
+    X = rng.normal(size=(400, 20)) * 1e5
+    X[:, 3], X[:, 4] = 1e-3 * (labels + 0.1 * rng.normal(size=400)), 1.7e9
+    first = plot.view([X], labels)(X)[:, 0]
+    assert abs(np.corrcoef(first, labels)[0, 1]) > 0.9
+
+
+@pytest.mark.parametrize("shape", [(5000, 1), (30, 4, 4)])
+def test_one_column_and_images_are_drawn(shape):
+    X = np.random.default_rng(0).normal(size=shape)
+    ax = plot.tracked(X, np.arange(len(X)) % 2, X)
+    assert ax.collections[-1].get_offsets().shape == (min(len(X), plot.MAX_POINTS), 2)
+
+
+def test_a_sequence_shares_one_scale(stream, result):
+    axes = plot.sequence(result, stream.targets, list("abcd"))
+    assert [ax.get_title() for ax in axes.flat] == list("abcd")
+    assert len({(ax.get_xlim(), ax.get_ylim()) for ax in axes.flat}) == 1
+
+
+def test_the_history_is_drawn_from_the_reports():
+    steps = [
+        cdot.StepReport(step=0, reason="", drift=0.1, class_shares=(0.5, 0.5)),
+        cdot.StepReport(step=1, reason="", drift=0.7, class_shares=(0.2, 0.8), status="uncertain"),
+    ]
+    assert [bar.get_height() for bar in plot.drift(steps).patches] == [0.1, 0.7]
+    ax = plot.health(steps, ["May", "June"])
+    levels = [text.get_text() for text in ax.get_yticklabels()]
+    assert [levels[int(y)] for y in ax.lines[0].get_ydata()] == ["ok", "uncertain"]
+    assert [text.get_text() for text in ax.get_xticklabels()] == ["May", "June"]
+    lower = plot.class_shares(steps, ["a", "b"]).collections[0].get_paths()[0]
+    assert lower.contains_points([(0, 0.4), (1, 0.4)]).tolist() == [True, False]
+    with pytest.raises(ValueError, match="1 names for 2 steps"):
+        plot.drift(steps, ["May"])
+
+
+def test_a_plan_links_the_matched_points():
+    source = np.array([[0.0, 0.0], [5.0, 0.0], [0.0, 5.0]])
+    target = source[::-1] + 0.5
+    links = plot.plan(cdot.solve(source, target), source, target).collections[-1]
+    dark = np.array(links.get_segments())[links.get_colors()[:, 3] > 0.1]
+    np.testing.assert_allclose(dark[:, 1] - dark[:, 0], np.full((3, 2), 0.5))
+
+
+def test_convergence_has_a_curve_for_each_solution(stream):
+    clouds = stream.X, stream.targets[0], stream.y
+    named = {m: cdot.solve(*clouds, class_reg=0.1, method=m) for m in ("forward-backward", "cgs")}
+    for line, solution in zip(plot.convergence(named).lines, named.values(), strict=True):
+        np.testing.assert_array_equal(line.get_ydata(), solution.trace.residual)
+
+
+def test_the_animation_has_a_frame_for_each_step(stream, result, tmp_path):
+    plot.animate(result, stream.targets).save(tmp_path / "track.gif", writer="pillow", dpi=40)
+    with Image.open(tmp_path / "track.gif") as movie:
+        assert movie.n_frames == 4
