@@ -1,0 +1,11 @@
+from . import plot as plot
+from .baselines import DANN as DANN
+from .baselines import GDAMF as GDAMF
+from .baselines import JAN as JAN
+from .baselines import SelfTraining as SelfTraining
+from .drift.estimator import DriftAdapter as DriftAdapter
+from .estimator import SourceOnly as SourceOnly
+from .estimator import Step as Step
+from .loading import load as load
+from .meta.estimator import EAML as EAML
+from .meta.estimator import PCAda as PCAda

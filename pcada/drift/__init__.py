@@ -1,0 +1,1 @@
+"""DriftAdapter: learning the drift itself, and undoing it."""

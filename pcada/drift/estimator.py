@@ -1,0 +1,94 @@
+"""The recommended deep method."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import ClassVar
+
+from torch import Tensor
+
+from ..estimator import Limits, Locating, Step
+from ..networks import Network
+from ..pseudo_labels import balanced_labels, most_confident, self_train
+from ..runtime import with_progress
+from ..statistics import subsample
+from .follower import FAMILIES, NONE, Follower
+from .moments import MAX_ROWS
+
+# Past this much doubt beyond the source's own, the network's labels are not to be learned from.
+MAX_EXTRA_DOUBT = 0.1
+# A network with this much doubt on its own source has classes that overlap. Self-training would
+# find no gap to hold the boundary in.
+MAX_USUAL_DOUBT = 0.1
+# Class shares that differ from the known ones by more than this have really moved.
+MAX_SHARE_ERROR = 0.1
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class DriftAdapter(Locating):
+    """Learns how the inputs drift, undoes that, and classifies the result.
+
+    Each family is fitted so that it carries a batch's mean and covariance back onto the
+    source's. What no family explains is followed by self-training, while the steps are small.
+
+    Parameters
+    ----------
+    families : the kinds of drift to consider, beside none. "shift" is an offset in each column
+        of a table. "warp" is an affine warp of an image, with a change of contrast and
+        brightness. "linear" is a steady linear map of either, and needs three warm-up domains.
+    epochs, rate : the self-training on one batch. With 0 epochs no weight changes after `fit`.
+
+    The others are those of `SourceOnly`.
+    """
+
+    families: Sequence[str] = ("shift", "warp", "linear")
+    epochs: float = 2.0
+    rate: float = 1e-3
+
+    _limits: ClassVar[Limits] = {"epochs": (Real, 0, None), "rate": (Real, 0, 1)}
+
+    def _build(self, network: Network) -> Follower:
+        return Follower(network, self.families)
+
+    def _learn(self, model: Follower, source: Tensor, labels: Tensor, warmup: list[Tensor]) -> None:
+        super()._learn(model, source, labels, warmup)
+        model.study(source, labels, warmup)
+        for domain in with_progress(warmup, self._title("Learning the drift")):
+            self._step(model, domain)
+
+    def _step(self, model: Follower, batch: Tensor) -> Step:
+        account = model.locate(batch, learn=True)
+        figures = {"family": account.family, "misfit": account.misfit, "doubt": account.doubt}
+        if account.doubt > model.usual_doubt + MAX_EXTRA_DOUBT:
+            return Step("the batch is too far from what the model knows", "uncertain", figures)
+        actions = [] if account.family == NONE else [f"undid the {account.family} drift"]
+        is_explained = model.is_chance(account.misfit, len(batch))
+        can_learn = self.epochs and model.usual_doubt < MAX_USUAL_DOUBT
+        if can_learn and not is_explained and self._self_train(model, batch):
+            actions.append("self-trained")
+        return Step(" and ".join(actions) or "nothing to undo", figures=figures)
+
+    def _self_train(self, model: Follower, batch: Tensor) -> bool:
+        rows = subsample(batch, MAX_ROWS)
+        probabilities, known = model.probabilities(rows), model.shares.cpu()
+        seen = probabilities.argmax(dim=1).bincount(minlength=len(known)) / len(rows)
+        if known[seen == 0].sum() > MAX_SHARE_ERROR:
+            return False  # training without these classes would erase them
+        sampling_error = (known * (1 - known) / len(rows)).sqrt().sum()
+        if (seen - known).abs().sum() / 2 > MAX_SHARE_ERROR + sampling_error:
+            model.shares.copy_(seen)
+            return False
+        labels = balanced_labels(probabilities, known)
+        kept = most_confident(probabilities.gather(1, labels[:, None])[:, 0])
+        undone = model.network.in_blocks(model.undo, rows[kept])
+        self_train(
+            model.enrol_student(), undone, labels[kept], self.epochs, self.rate, Tensor.float
+        )
+        return True
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if isinstance(self.families, str) or not set(self.families) <= set(FAMILIES):
+            raise ValueError(
+                f"families must be a list from {list(FAMILIES)}, not {self.families!r}."
+            )

@@ -1,0 +1,139 @@
+"""What DriftAdapter keeps, and how it chooses an account of each batch."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from ..estimator import Model
+from ..networks import Network, Outputs
+from ..pseudo_labels import doubt
+from ..statistics import subsample
+from .family import Family
+from .linear import Linear
+from .moments import MAX_ROWS, Reference, sketch, thumbnails
+from .shift import Shift
+from .warp import Warp
+
+FAMILIES = {"shift": Shift, "warp": Warp, "linear": Linear}
+NONE = "none"
+# A change in misfit counts when it is this many standard deviations of the sampling noise.
+SIGNIFICANCE = 3.0
+# A family that fits the moments is preferred to none, unless it adds this much doubt.
+BENEFIT_OF_DOUBT = 0.01
+ROWS_TO_JUDGE = 512
+
+
+@dataclass(frozen=True)
+class Account:
+    """One way to read a batch: undo a family's drift, then ask one of the two networks."""
+
+    family: str
+    by_student: bool
+    misfit: float
+    doubt: float
+
+
+def choose(accounts: list[Account]) -> Account:
+    """The drift that fits best and leaves least doubt, unless the network prefers no drift.
+
+    A change of class shares moves the moments too, and undoing that would make the rows stranger.
+    """
+    unmoved = min((one for one in accounts if one.family == NONE), key=lambda one: one.doubt)
+    limit = unmoved.doubt + BENEFIT_OF_DOUBT
+    drifts = [one for one in accounts if one.family != NONE and one.doubt <= limit]
+    return min(drifts, key=lambda one: one.doubt + one.misfit / 2, default=unmoved)
+
+
+class Follower(Model):
+    """The source network, which never changes, and a student that self-training moves."""
+
+    choice: Tensor
+    shares: Tensor
+    usual_doubt: Tensor
+
+    def __init__(self, network: Network, families: Sequence[str]) -> None:
+        super().__init__(network)
+        usable = [name for name in families if name != ("shift" if network.has_images else "warp")]
+        self.families = nn.ModuleDict(
+            {NONE: Family()} | {name: FAMILIES[name]() for name in usable}
+        )
+        self.student = deepcopy(network)
+        self.reference = Reference()
+        # The family in use, whether the student is in use, and whether it has ever been trained.
+        self.register_buffer("choice", torch.zeros(3, dtype=torch.int64))
+        self.register_buffer("shares", torch.zeros(network.n_classes))
+        self.register_buffer("usual_doubt", torch.zeros(()))
+
+    @property
+    def family(self) -> str:
+        return list(self.families)[int(self.choice[0])]
+
+    def forward(self, raw: Tensor) -> Outputs:
+        return (self.student if self.choice[1] else self.network)(self.undo(raw))
+
+    def undo(self, raw: Tensor, family: str | None = None) -> Tensor:
+        return self._family(family or self.family).undo(self.network.scaler(raw))
+
+    def study(self, source: Tensor, labels: Tensor, warmup: list[Tensor]) -> None:
+        """Summarise the source, and let each family learn what it can from the warm-up."""
+        self.shares.copy_(labels.bincount() / len(labels))
+        self.usual_doubt.fill_(doubt(self.probabilities(subsample(source, MAX_ROWS))))
+        rows, domains = self._thumbnails(source, 2 * MAX_ROWS), list(map(self._thumbnails, warmup))
+        self.reference.fit(rows)
+        for name in self.families:
+            self._family(name).learn(rows, domains)
+
+    def locate(self, raw: Tensor, learn: bool = False) -> Account:
+        """Find each family's position, and adopt the best account of the batch."""
+        misfits = self._fitting_families(raw)
+        if learn:
+            for name in misfits:
+                self._family(name).reinforce(len(raw))
+        rows, accounts = subsample(raw, ROWS_TO_JUDGE), []
+        for name, value in misfits.items():
+            undone = self.network.in_blocks(partial(self.undo, family=name), rows)
+            for network in (self.network, self.student)[: 1 + int(self.choice[2])]:
+                unsure = doubt(network.probabilities(undone))
+                accounts.append(Account(name, network is self.student, value, unsure))
+        best = choose(accounts)
+        self.choice[0], self.choice[1] = list(self.families).index(best.family), best.by_student
+        return best
+
+    def is_chance(self, misfit: float, n_rows: int) -> bool:
+        """Whether sampling alone could give this misfit."""
+        mean, deviation = self.reference.chance(n_rows)
+        return misfit <= mean + SIGNIFICANCE * deviation
+
+    def enrol_student(self) -> Network:
+        """The student, starting from whichever network is in use."""
+        if not self.choice[1]:
+            self.student.load_state_dict(self.network.state_dict())
+        self.choice[1:] = 1
+        return self.student
+
+    def _fitting_families(self, raw: Tensor) -> dict[str, float]:
+        """The misfit of doing nothing, and of each family that is significantly better."""
+        batch, reference = sketch(self._thumbnails(raw)), self.reference.sketch.cpu()
+        tolerance = SIGNIFICANCE * self.reference.chance(len(raw))[1]
+        unmoved = self._family(NONE).locate(batch, reference, tolerance)
+        misfits = {NONE: unmoved}
+        if not self.is_chance(unmoved, len(raw)):
+            for name in list(self.families)[1:]:
+                value = self._family(name).locate(batch, reference, tolerance)
+                if value < unmoved - tolerance:
+                    misfits[name] = value
+        return misfits
+
+    def _family(self, name: str) -> Family:
+        return self.families[name]  # type: ignore[return-value]
+
+    def _thumbnails(self, raw: Tensor, limit: int = MAX_ROWS) -> Tensor:
+        # The geometry is many small decompositions, which a CPU does faster than a GPU.
+        scaler = self.network.scaler
+        return self.network.in_blocks(
+            lambda rows: thumbnails(scaler(rows)), subsample(raw, limit)
+        ).cpu()

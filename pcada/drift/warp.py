@@ -1,0 +1,66 @@
+"""Drift of a camera: an affine warp of the image, with a change of contrast and brightness."""
+
+from math import pi
+
+import torch
+from torch import Tensor
+from torch.nn.functional import affine_grid, grid_sample, pad
+
+from .family import Family, nearest_valley, refine
+from .moments import misfit
+
+# The path is searched for a full turn each way, in steps of 6°, or as far in any other motion.
+REACH, N_POSITIONS = 2 * pi * 2**0.5, 121
+REFINING_STEPS = 15
+
+
+class Warp(Family):
+    """The state is the logarithm of the warp (six numbers), a log gain and an offset.
+
+    A steady drift is then a straight line from 0, whose direction `heading` learns.
+    """
+
+    heading: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("state", torch.zeros(8))
+        self.register_buffer("heading", torch.zeros(8, 8))
+
+    def undo(self, rows: Tensor) -> Tensor:
+        return unwarp(rows, self.state[None], "bicubic")[0]
+
+    def locate(self, sketch: Tensor, reference: Tensor, tolerance: float) -> float:
+        def misfits(states: Tensor) -> Tensor:
+            return misfit(unwarp(sketch, states, "bilinear"), reference)
+
+        last = self.state.cpu()
+        starts = torch.stack([last, torch.zeros(8)])
+        if self.heading.any():
+            path = torch.linspace(-REACH, REACH, N_POSITIONS)[:, None] * self._direction()
+            along = torch.cat([misfits(states) for states in path.split(16)])
+            nearest = nearest_valley(along, (path - last).norm(dim=1), tolerance)
+            starts = torch.cat([starts, path[nearest][None]])
+        start = starts[misfits(starts).argmin()]
+        found = refine(start, lambda state: misfits(state[None])[0], REFINING_STEPS)
+        self.state.copy_(found)
+        return misfits(found[None]).item()
+
+    def reinforce(self, n_rows: int) -> None:
+        self.heading += n_rows * self.state.outer(self.state)
+
+    def _direction(self) -> Tensor:
+        return torch.linalg.eigh(self.heading.cpu()).eigenvectors[:, -1]
+
+
+def unwarp(images: Tensor, states: Tensor, mode: str) -> Tensor:
+    """Undo each of `states` on all the `images`: (states, images, channels, height, width)."""
+    height, width = images.shape[2:]
+    # torch's grid runs from -1 to 1 along both sides, in which a turn would be a shear.
+    sides = states.new_tensor([width, height, max(width, height)])
+    generators = pad(states[:, :6].view(-1, 2, 3), (0, 0, 0, 1)) * sides / sides[:, None]
+    grid = affine_grid(generators.matrix_exp()[:, :2], [len(states), 1, height, width], False)
+    planes = images.reshape(1, -1, height, width).expand(len(states), -1, -1, -1)
+    moved = grid_sample(planes, grid, mode, "border", align_corners=False)
+    gain, offset = states[:, 6:].T[..., None, None, None]
+    return ((moved - offset) * (-gain).exp()).view(len(states), *images.shape)

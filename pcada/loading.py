@@ -1,0 +1,51 @@
+"""Opening a saved model."""
+
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from . import storage
+from .baselines import DANN, GDAMF, JAN, SelfTraining
+from .drift.estimator import DriftAdapter
+from .estimator import SourceOnly, Step
+from .inputs import Layout
+from .meta.estimator import EAML, PCAda
+from .networks import Network
+from .runtime import choose_device, seeded
+
+METHODS: dict[str, type[SourceOnly]] = {
+    method.__name__: method
+    for method in (SourceOnly, SelfTraining, DANN, JAN, GDAMF, EAML, PCAda, DriftAdapter)
+}
+
+
+def load(
+    path: storage.PathLike, *, device: str | None = None, backbone: nn.Module | None = None
+) -> Any:
+    """Read what `save` wrote, onto any device. Nothing is downloaded.
+
+    The file holds weights and no code, so a model that was built on a module of your own needs
+    a module of the same kind as `backbone`.
+    """
+    header, tensors = storage.read(path, "model")
+    if header["method"] not in METHODS:
+        raise ValueError(f"{path} holds a {header['method']}, which is not a method of pcada.")
+    parameters = header["parameters"] | {"device": device}
+    if parameters["backbone"] is None:
+        if backbone is None:
+            raise ValueError(f"{path} was built on your own module: pass one as backbone=.")
+        parameters["backbone"] = backbone
+    estimator = METHODS[header["method"]](**parameters)
+    layout = Layout(**header["layout"] | {"shape": tuple(header["layout"]["shape"])})
+    classes = np.array(header["classes"], dtype=header["class_type"])
+    chosen = choose_device(device)
+    with seeded(chosen, header["seed"]):
+        network = Network(estimator.backbone, layout.shape, len(classes), pretrained=False)
+        model = estimator._build(network)
+    try:
+        storage.restore(model, tensors)
+    except RuntimeError as error:
+        raise ValueError(f"The weights in {path} do not fit the backbone: {error}") from error
+    history = [Step(**step) for step in header["history"]]
+    return estimator._adopt(model.to(chosen), layout, classes, header["seed"], history)

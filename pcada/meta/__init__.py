@@ -1,0 +1,1 @@
+"""PCAda and EAML: adaptation that is learned by meta-training."""

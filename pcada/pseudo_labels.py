@@ -1,0 +1,66 @@
+"""A network's own labels: how far to trust them, and training on them."""
+
+from collections.abc import Callable
+from math import ceil, log
+
+import torch
+from torch import Tensor
+
+import cdot
+
+from .networks import Network
+from .training import BATCH_SIZE, SMOOTHING, train_on_labels
+
+DROPPED_SHARE = 0.1
+BALANCE_REG = 0.1
+MIN_STEPS_AN_EPOCH = 5
+
+
+def doubt(probabilities: Tensor) -> float:
+    """How unlike its training targets the network's outputs are, from 0 to about 1.
+
+    It is the mean divergence from the smoothed label of the top class. Outputs that are too sure
+    count as well as unsure ones, since a ReLU network grows surer far from its data.
+    """
+    n_classes = probabilities.shape[1]
+    top = torch.nn.functional.one_hot(probabilities.argmax(dim=1), n_classes)
+    ideal = (1 - SMOOTHING) * top + SMOOTHING / n_classes
+    divergence = (ideal * (ideal / probabilities.clamp(min=1e-9)).log()).sum(dim=1)
+    return divergence.mean().item() / log(n_classes)
+
+
+def balanced_labels(probabilities: Tensor, shares: Tensor) -> Tensor:
+    """The likeliest labels that give each class its share: a transport of rows to classes."""
+    cost = -probabilities.double().clamp(min=1e-9).log().numpy()
+    weights = shares.double().numpy() + 1e-9
+    plan = cdot.solve(
+        cost[:, :1],
+        cost.T[:, :1],
+        cost=cost,
+        reg=BALANCE_REG,
+        target_weights=weights / weights.sum(),
+        tol=1e-2,
+    ).plan
+    return torch.from_numpy(plan.argmax(axis=1))
+
+
+def most_confident(confidence: Tensor) -> Tensor:
+    return confidence.argsort(stable=True)[int(DROPPED_SHARE * len(confidence)) :]
+
+
+def self_train(
+    network: Network,
+    rows: Tensor,
+    labels: Tensor,
+    epochs: float,
+    rate: float,
+    prepare: Callable[[Tensor], Tensor],
+) -> None:
+    train_on_labels(
+        network,
+        rows,
+        labels,
+        ceil(epochs * max(len(rows) / BATCH_SIZE, MIN_STEPS_AN_EPOCH)),
+        rate,
+        prepare,
+    )

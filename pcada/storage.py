@@ -1,0 +1,51 @@
+"""Files of tensors with a JSON header. They hold no code, so reading one runs none."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from cdot.files import replacing
+
+FORMAT = 1
+PathLike = str | os.PathLike[str]
+
+
+def write(path: PathLike, kind: str, header: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+    """Replace the file in one move, so that an interruption leaves the old one whole."""
+    text = json.dumps({"format": FORMAT, "kind": kind, **header}, default=_plain)
+    copies = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
+    with replacing(Path(path).expanduser()) as file:
+        file.write(save(copies, {"pcada": text}))
+
+
+def read(path: PathLike, kind: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    try:
+        with safe_open(Path(path).expanduser(), framework="pt") as file:
+            text = (file.metadata() or {}).get("pcada", "{}")
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        header = json.loads(text)
+    except (SafetensorError, json.JSONDecodeError) as error:
+        raise ValueError(f"{path} is damaged, or is not a pcada {kind}: {error}") from error
+    if header.get("format", FORMAT) > FORMAT:
+        raise ValueError(f"{path} was saved by a newer pcada. Upgrade to read it.")
+    if header.get("kind") != kind:
+        raise ValueError(f"{path} is not a pcada {kind}.")
+    return header, tensors
+
+
+def restore(module: nn.Module, tensors: dict[str, Tensor]) -> None:
+    """Load a state, in which the data may have decided the shapes and types of the buffers."""
+    for name, buffer in module.named_buffers():
+        if name in tensors:
+            buffer.data = tensors[name].to(buffer.device)
+    module.load_state_dict(tensors)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
