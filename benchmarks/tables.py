@@ -1,8 +1,6 @@
 """Time and peak memory of `cdot adapt` on a year of readings, from start to exit.
 
-python benchmarks/tables.py [ROWS] [CASE ...]
-
-"pandas" only reads the CSV and writes it again, with no model. It is run if named.
+python benchmarks/tables.py [ROWS] [csv] [semicolons] [parquet] [xlsx]
 """
 
 import os
@@ -20,7 +18,6 @@ import pyarrow.csv
 
 N_FEATURES, CLASSES = 28, np.array(["good", "leak", "worn"])
 FILES = {"csv": "a.csv", "semicolons": "b.csv", "parquet": "a.parquet", "xlsx": "a.xlsx"}
-PANDAS = "import sys, pandas; pandas.read_csv(sys.argv[1]).to_csv(sys.argv[2], index=False)"
 
 
 def readings(n_rows):
@@ -51,7 +48,7 @@ def measure(*arguments):
     start = time.perf_counter()
     process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, f"{arguments} failed"
+    assert os.waitstatus_to_exitcode(status) in (0, 3), f"{arguments} failed"
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return f"{time.perf_counter() - start:.2f} s, {peak / 1e9:.2f} GB"
 
@@ -60,13 +57,13 @@ def main(n_rows="1000000", *cases):
     print("--help:", measure("-m", "cdot", "--help"))
     for case in cases or ("csv", "semicolons", "parquet"):
         with tempfile.TemporaryDirectory() as folder:
-            table = Path(folder, FILES.get(case, "a.csv"))
+            table = Path(folder, FILES[case])
             out = table.with_stem("out")
             # In a process of its own, since a child's peak memory starts from its parent's.
             measure(__file__, "--save", case, n_rows, table)
             adapt = ["-m", "cdot", "adapt", table, "--time", "time", "--every", "1M"]
             adapt += ["--label", "state", "--out", out]
-            figures = measure(*(["-c", PANDAS, table, out] if case == "pandas" else adapt))
+            figures = measure(*adapt)
             print(f"{case} ({table.stat().st_size / 1e6:.0f} MB): {figures}")
 
 

@@ -24,7 +24,7 @@ Names = Sequence[str] | None
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442"]
 STATUS_COLOURS = {"uncertain": "#d7191c", "skipped": "#8c8c8c", "ok": "#1b7837"}
-INK = "#222222"
+INK, SLATE = "#222222", "#708090"
 MAX_POINTS, MAX_LINKS, MAX_LEGEND = 2000, 2000, 20
 
 
@@ -93,10 +93,8 @@ def sequence(
         import matplotlib.pyplot as plt
 
         n = min(5, len(targets))
-        axes = plt.subplots(1, n, figsize=(2.5 * n + 1, 2.8), layout="constrained", squeeze=False)[
-            1
-        ]
-    grid = np.array(axes, dtype=object)
+        axes = plt.subplots(1, n, figsize=(2.5 * n + 1, 2.8), layout="constrained")[1]
+    grid = np.array(axes, dtype=object, ndmin=1)
     steps = np.linspace(len(targets) - 1, 0, grid.size).round().astype(int)[::-1]
     mapped, batches = ([source[step] for step in steps] for source in (result.mapped, targets))
     titles = [_names(result.steps, names)[step] for step in steps]
@@ -150,9 +148,7 @@ def animate(
 def drift(steps: Sequence[StepReport], names: Names = None, *, ax: Axes | None = None) -> Axes:
     """How far each step moved, as a share of the source's spread."""
     ax = _over_time(ax, steps, names)
-    colours = [
-        STATUS_COLOURS["uncertain"] if s.status == "uncertain" else PALETTE[0] for s in steps
-    ]
+    colours = [STATUS_COLOURS["uncertain"] if s.status == "uncertain" else SLATE for s in steps]
     ax.bar(range(len(steps)), [step.drift for step in steps], 0.7, color=colours)
     ax.set(ylabel="Drift", ylim=(0, None))
     return ax

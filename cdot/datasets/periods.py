@@ -145,6 +145,8 @@ def _spreadsheet_formats(sample: str) -> set[str]:
 def _to_dates(text: pd.Series, form: str) -> pd.Series:
     try:
         return pd.to_datetime(text, format=form, errors="coerce")
+    except re.error as error:
+        raise ValueError(f"The time format {form!r} has a part twice.") from error
     except ValueError:  # the offsets differ, as they do across daylight saving time
         return pd.to_datetime(text, format=form, errors="coerce", utc=True)
 
@@ -153,7 +155,12 @@ def _period_of(times: pd.Series, every: str | float) -> pd.Series:
     if times.dtype.kind == "M":
         return _calendar_period(times.dt.tz_localize(None), every)
     if times.dtype.kind == "m":
-        return times.dt.floor(every)
+        try:
+            return times.dt.floor(_frequency(every))
+        except ValueError as error:
+            raise ValueError(
+                f"Durations cannot be cut every {every!r}. Use 6h or 7D, say."
+            ) from error
     width = pd.to_numeric(every, errors="coerce")
     if times.dtype.kind not in "iuf" or not 0 < width < np.inf:
         raise ValueError(
@@ -166,7 +173,7 @@ def _period_of(times: pd.Series, every: str | float) -> pd.Series:
 
 def _calendar_period(dates: pd.Series, every: str | float) -> pd.Series:
     try:
-        step = pd.Period(dates.iloc[0], freq=str(every)).freq
+        step = pd.Period(dates.iloc[0], freq=_frequency(every)).freq
     except ValueError as error:
         raise ValueError(
             f"Dates cannot be cut every {every!r}. Use a frequency such as 15min, 6h, D, 7D, W, "
@@ -179,6 +186,11 @@ def _calendar_period(dates: pd.Series, every: str | float) -> pd.Series:
     origin = units[0] if step.base in ("D", "W") else 0
     starts = units - (units - origin) % step.n
     return pd.Series(pd.PeriodIndex.from_ordinals(starts, freq=step.base))
+
+
+def _frequency(every: str | float) -> str:
+    """In the letter case that pandas wants. "m" stays, as it may mean minutes or months."""
+    return re.sub(r"(?<![a-zA-Z])[dwqyH]$", lambda unit: unit[0].swapcase(), str(every))
 
 
 def _names(keys: pd.Index) -> list[str]:

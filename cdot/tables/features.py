@@ -45,7 +45,10 @@ def _chosen(
     named = [table.column(name, "--features") for name in _split_names(table, options.features)]
     columns = [table.column(name, "a feature of the saved model") for name in known or []] or named
     if known and named and {*map(id, named)} != {*map(id, columns)}:
-        raise ValueError(f"The saved model's features cannot change. They are {listed(known)}.")
+        raise ValueError(
+            f"The saved model's features cannot change, short of a new state. "
+            f"They are {listed(known)}."
+        )
     if both := _without(columns, _without(columns, taken)):
         raise ValueError(
             f"{both[0].name!r} is a feature, so it cannot be --time, --label or --ignore."

@@ -12,12 +12,13 @@ from sklearn.impute import SimpleImputer
 
 from ..datasets.periods import Period
 from ..tracking import TrackingWarning
+from ..tracking.estimator import MIN_BATCH_ROWS
 from ..tracking.inputs import UNLABELLED
-from .labels import encode, find_classes, is_labelled
+from .labels import encode, find_classes
 from .options import Options, Progress
 from .rows import Rows
 from .state import SOURCE, VERDICT, State
-from .table import listed
+from .table import counted, listed
 
 N_SCENES, SCENE_ROWS = 8, 600
 
@@ -43,37 +44,43 @@ class Follower:
     suggestions: dict[str, list[int]] = field(default_factory=dict)
     dead_features: Counter = field(default_factory=Counter)
 
-    def follow(self, rows: Rows, periods: list[Period], progress: Progress) -> np.ndarray:
-        """Absorb the periods, and return the verdicts on every row ever seen."""
+    def follow(
+        self, rows: Rows, periods: list[Period], progress: Progress
+    ) -> tuple[np.ndarray, State]:
+        """Absorb the periods. Return the verdicts on every row ever seen, and the state to keep."""
         state = self.state
-        fit, redo = state.source_is_open, state.open_rows is not None
-        verdicts, classes = [state.verdicts], self._classes(rows, periods[0])
+        classes = self._classes(rows, periods[0])
         given = encode(rows.labels, rows.numbers, classes, self.options.spelling)
         labels = np.array([*classes, None], dtype=object)
         shown = np.linspace(0, len(periods) - 1, N_SCENES).round()
-        state.names = state.names[: len(state.names) - redo]
-        medians = np.zeros(len(self.features)) if state.fallback is None else state.fallback
+        # Tiny periods at the end wait, or one mistyped year would put all else in the past.
+        last = max(n for n, p in enumerate(periods) if not n or len(p.rows) >= MIN_BATCH_ROWS)
+        verdicts, medians = [state.verdicts], state.fallback
         for position, (name, chosen) in enumerate(periods):
             progress("Adapting", position / len(periods))
             # In the order of their ids, so that the file's order has no say in the result.
             chosen = chosen[np.argsort(rows.ids[chosen])]
             state.fallback = medians
             X, medians = self._filled(rows.X[chosen], medians)
-            self._step(
-                X, labels[given[chosen]], fit=fit and not position, redo=redo and not position
-            )
-            state.names.append(name)
+            self._step(name, X, labels[given[chosen]], is_first=not position)
+            if position == last:
+                waiting = rows[np.concatenate([period.rows for period in periods[last:]])]
+                kept = state.snapshot(np.concatenate(verdicts), waiting)
             verdicts.append(self._verdicts(X, rows.ids[chosen], given[chosen]))
-            if self._wants_labels(is_last=position == len(periods) - 1):
+            if self._wants_labels(is_last=position == last):
                 self._suggest(X, rows.numbers[chosen] * (given[chosen] == UNLABELLED))
             if self.options.report and position in shown:
                 self._sketch(X)
+        self._note(periods[0])
+        return np.concatenate(verdicts), kept
+
+    def _note(self, first: Period) -> None:
+        old = self.state.open_rows
+        if old and (n_more := (first.rows >= len(old)).sum()):
+            more = counted(n_more, "row")
+            self.notes.append(f"The state had part of {first.name}, which gains {more}.")
         if self.dead_features:
             self.notes.append(f"A whole period has no value of {listed(self.dead_features)}.")
-        state.open_rows = rows[periods[-1].rows]
-        everything = np.concatenate(verdicts)
-        state.verdicts = everything[: -len(state.open_rows)]
-        return everything
 
     def _classes(self, rows: Rows, first: Period) -> list:
         """In the model's order, which is sorted."""
@@ -81,26 +88,31 @@ class Follower:
             return self.state.model.classes_.tolist()
         return sorted(find_classes(rows.labels[first.rows], self.options.spelling, self.notes))
 
-    def _filled(self, X: np.ndarray, fallback: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
+    def _filled(
+        self, X: np.ndarray, fallback: np.ndarray | None
+    ) -> tuple[pd.DataFrame, np.ndarray]:
         """Empty cells take their period's median, which drifts with it, or else the last known."""
         empty = np.isnan(X)
         dead = empty.all(axis=0)
-        X[:, dead] = fallback[dead]
+        X[:, dead] = 0 if fallback is None else fallback[dead]
         self.dead_features.update(np.array(self.features)[dead].tolist())
         if empty.any():
             X = SimpleImputer(strategy="median", copy=False).fit_transform(X)
         return pd.DataFrame(X, columns=self.features, copy=False), np.median(X[:1001], axis=0)
 
-    def _step(self, X: pd.DataFrame, labels: np.ndarray, fit: bool, redo: bool) -> None:
-        model = self.state.model
+    def _step(self, name: str, X: pd.DataFrame, labels: np.ndarray, is_first: bool) -> None:
+        state = self.state
         with warnings.catch_warnings():  # the summary has the status of each step
             warnings.simplefilter("ignore", TrackingWarning)
             warnings.simplefilter("ignore", ConvergenceWarning)
-            if fit:
-                known = is_labelled(labels, "exact")
-                model.fit(X[known], labels[known])
+            if is_first and state.source_is_open:
+                known = ~pd.isna(labels)
+                state.model.fit(X[known], labels[known])
+            elif is_first and state.open_rows:
+                state.model.correct(X, labels)
             else:
-                (model.correct if redo else model.adapt)(X, labels)
+                state.model.adapt(X, labels)
+        state.names[len(state.model.history_) :] = [name]
 
     def _verdicts(self, X: pd.DataFrame, ids: np.ndarray, given: np.ndarray) -> np.ndarray:
         proba = self.state.model.predict_proba(X)

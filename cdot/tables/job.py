@@ -35,7 +35,7 @@ def run(options: Options, progress: Progress = lambda stage, done: None) -> Summ
     notes += _notes_on_cells(rows, features) + _notes_on_repeats(rows, state, options)
     follower = Follower(state, features, options, notes)
     pending = unsettled(rows, state)
-    verdicts = follower.follow(pending, schedule(pending, state, options), progress)
+    verdicts, kept = follower.follow(pending, schedule(pending, state, options), progress)
     verdicts = verdicts[positions(rows.ids, verdicts["id"])]
     results = _results(table, verdicts, state, notes)
     if len(state.names) == 1:
@@ -51,7 +51,7 @@ def run(options: Options, progress: Progress = lambda stage, done: None) -> Summ
         progress("Drawing", 0.5)
         with replacing(options.report) as file:
             file.write(page(summary, state, follower.scenes).encode(errors="backslashreplace"))
-    state.save(options)
+    kept.save(options)
     return summary
 
 

@@ -3,6 +3,7 @@
 It is part of the saved format: what one release writes here, every later one must read.
 """
 
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -32,6 +33,7 @@ class State:
     Attributes
     ----------
     names : the name of the source, and of each period after it.
+    open_rows : those of the open period, and of any after it that are still too small to use.
     origin : an array of one time, the first.
     fallback : what filled a feature that was empty throughout the open period.
     """
@@ -60,6 +62,12 @@ class State:
                 f"To carry on regardless, delete metadata_[{KEY!r}] from the model and save it."
             )
         return cls(model, **saved | {"open_rows": Rows(**saved["open_rows"])})
+
+    def snapshot(self, verdicts: np.ndarray, open_rows: Rows) -> Self:
+        """A state that stays at this step."""
+        self.model.metadata_.pop(KEY, None)
+        model, names = deepcopy(self.model), list(self.names)
+        return replace(self, model=model, names=names, verdicts=verdicts, open_rows=open_rows)
 
     def save(self, options: Options) -> None:
         if options.state is None:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -38,7 +39,9 @@ def show(summary: Summary) -> None:
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for position, header in enumerate(summary.headers):
-        table.add_column(text(header), justify="left" if position < 2 else "right", overflow="fold")
+        # In a narrow terminal, the names of the classes give way.
+        wrap: dict[str, Any] = {"no_wrap": True} if position < 5 else {"overflow": "fold"}
+        table.add_column(text(header), justify="left" if position < 2 else "right", **wrap)
     for position, line in enumerate(summary.lines):
         if not FIRST_LINES <= position < len(summary.lines) - LAST_LINES:
             status = text(line.status, STYLES[line.status])

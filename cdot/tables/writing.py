@@ -186,11 +186,13 @@ def _write_workbook(file: BinaryIO, columns: list[pd.Series], progress: Progress
         return cell
 
     def stored(value: Any) -> Any:
-        if value is None or value is pd.NA or isinstance(value, bool | dt.timedelta):
-            return None if value is pd.NA else value
-        if isinstance(value, float) and not math.isinf(value):
-            # openpyxl would drop the 17th digit.
-            return None if math.isnan(value) else typed(repr(value), "n")
+        if value is None or value is pd.NA or (isinstance(value, float) and math.isnan(value)):
+            return None
+        if isinstance(value, float) and math.isfinite(value):
+            # openpyxl would drop a 17th digit.
+            return value if float(f"{value:.16g}") == value else typed(repr(value), "n")
+        if isinstance(value, dt.timedelta):
+            return value
         is_local_time = isinstance(value, dt.date | dt.time) and not getattr(value, "tzinfo", None)
         if is_local_time or (isinstance(value, int | Decimal) and abs(float(value)) < 1e15):
             return value

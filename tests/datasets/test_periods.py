@@ -62,6 +62,7 @@ def test_order_is_by_time_and_never_by_text(values):
     [
         ("M", [("2024-01", [0, 1]), ("2024-02", [2]), ("2024-04", [3])]),
         ("3M", [("2024-01", [0, 1, 2]), ("2024-04", [3])]),
+        ("1q", [("2024Q1", [0, 1, 2]), ("2024Q2", [3])]),
         ("Q", [("2024Q1", [0, 1, 2]), ("2024Q2", [3])]),
         ("7D", [("2024-01-30", [0, 1, 2]), ("2024-04-02", [3])]),
         (
@@ -114,6 +115,8 @@ def test_a_time_format_settles_ambiguous_dates():
         (["2024-01-01"], {"every": "fortnight"}, "Use a frequency"),
         (["2024-01-01"], {"every": 5}, "Use a frequency"),
         (["2024-01-01"], {"every": "0D"}, "0D"),
+        (["2024-01-01"], {"time_format": "%d%d"}, "twice"),
+        (pd.to_timedelta([1], unit="D"), {"every": "M"}, "Durations cannot"),
         ([1, 2], {"every": "D"}, "holds no dates"),
         ([1, 2], {"every": 0}, "positive number"),
         ([1, 2], {"batch_size": 0}, "1 or more"),

@@ -111,6 +111,16 @@ def test_the_past_is_refused(cut, readings, adapt):
     assert (Path("model.cdot").read_bytes(), Path("out.csv").read_bytes()) == before
 
 
+def test_a_mistyped_year_does_not_close_the_future(readings, adapt):
+    table, truth = readings()
+    parts = months(table)
+    parts[1] = parts[1].replace("2024-02-11", "2042-02-11")
+    runs = [adapt(part, f"{MONTHLY} {STATE}").table for part in parts]
+    got = pd.concat(runs, ignore_index=True)
+    assert got.loc[got["status"] == "skipped", "date"].tolist() == ["2042-02-11"]
+    assert got["predicted"].equals(truth)
+
+
 def test_next_months_columns_are_matched_by_name(overlapping, adapt):
     table = overlapping(2)
     table["state"] = table["state"].where(table["date"] < "2024-02")
