@@ -62,12 +62,10 @@ class GDAMF(SelfTraining):
     """
 
     steps: int = 20
-    labelled_rate: float = 3e-4
 
     _limits: ClassVar[Limits] = {
         **SelfTraining._limits,
         "steps": (Integral, 1, None),
-        "labelled_rate": (Real, 0, 1),
     }
 
     def suggest_labels(self, X: ArrayLike, n: int) -> NDArray:
@@ -88,9 +86,7 @@ class GDAMF(SelfTraining):
         # The bought rows are repeated, so that they weigh as much as the others together.
         rows = torch.cat([kept, paid.repeat(max(len(kept) // len(paid), 1))])
         network, labels = model.network, known.where(bought, guessed)[rows]
-        train_on_labels(
-            network, batch[rows], labels, self.steps, self.labelled_rate, network.scaler
-        )
+        train_on_labels(network, batch[rows], labels, self.steps, self.rate, network.scaler)
         return Step(f"trained on {len(paid)} bought labels and its own")
 
 
@@ -109,7 +105,7 @@ class _WithSource(Model):
 class _Aligning(_Sequential):
     """Takes `steps` steps a domain on the source's error plus `alignment` times a discrepancy."""
 
-    steps: int = 50
+    steps: int = 20
     rate: float = 3e-4
     alignment: float = 1.0
 
@@ -151,6 +147,8 @@ class _Aligning(_Sequential):
 class JAN(_Aligning):
     """Joint adaptation networks (Long et al. 2017). It keeps the source, and saves it too."""
 
+    rate: float = 1e-4
+
     def _build(self, network: Network) -> _WithSource:
         return _WithSource(network, nn.Identity())
 
@@ -161,6 +159,8 @@ class JAN(_Aligning):
 @dataclass(kw_only=True, eq=False, repr=False)
 class DANN(_Aligning):
     """Domain-adversarial training (Ganin et al. 2016). It keeps the source, and saves it too."""
+
+    alignment: float = 0.1
 
     def _build(self, network: Network) -> _WithSource:
         first = nn.Linear(network.head.first.out_features, CRITIC_UNITS)

@@ -1,5 +1,6 @@
 """What every deep method shares: checks, pre-training, prediction and saving."""
 
+import warnings
 from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field, replace
@@ -14,6 +15,7 @@ from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
+from cdot import TrackingWarning
 from cdot.tracking.inputs import encode_source_labels
 
 from . import storage
@@ -179,6 +181,8 @@ class SourceOnly(ClassifierMixin, TransformerMixin, BaseEstimator):
                 step = Step("the step diverged, and was undone", "skipped")
         self.history_.append(replace(step, n_rows=len(batch)))
         self._steps_taken += step.status != "skipped"
+        if [past.status == "uncertain" for past in self.history_[-2:]] in ([True], [False, True]):
+            warnings.warn(f"The labels may be wrong: {step.reason}.", TrackingWarning, stacklevel=3)
         return self
 
     def _adopt(

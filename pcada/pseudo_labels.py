@@ -29,6 +29,11 @@ def doubt(probabilities: Tensor) -> float:
     return divergence.mean().item() / log(n_classes)
 
 
+def predicted_shares(probabilities: Tensor) -> Tensor:
+    n_rows, n_classes = probabilities.shape
+    return probabilities.argmax(dim=1).bincount(minlength=n_classes) / n_rows
+
+
 def balanced_labels(probabilities: Tensor, shares: Tensor) -> Tensor:
     """The likeliest labels that give each class its share: a transport of rows to classes."""
     cost = -probabilities.double().clamp(min=1e-9).log().numpy()

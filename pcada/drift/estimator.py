@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..estimator import Limits, Locating, Step
 from ..networks import Network
-from ..pseudo_labels import balanced_labels, most_confident, self_train
+from ..pseudo_labels import balanced_labels, most_confident, predicted_shares, self_train
 from ..runtime import with_progress
 from ..statistics import subsample
 from .follower import FAMILIES, NONE, Follower
@@ -43,7 +43,7 @@ class DriftAdapter(Locating):
 
     families: Sequence[str] = ("shift", "warp", "linear")
     epochs: float = 2.0
-    rate: float = 1e-3
+    rate: float = 2e-3
 
     _limits: ClassVar[Limits] = {"epochs": (Real, 0, None), "rate": (Real, 0, 1)}
 
@@ -66,12 +66,13 @@ class DriftAdapter(Locating):
         can_learn = self.epochs and model.usual_doubt < MAX_USUAL_DOUBT
         if can_learn and not is_explained and self._self_train(model, batch):
             actions.append("self-trained")
-        return Step(" and ".join(actions) or "nothing to undo", figures=figures)
+        idle = "no drift to speak of" if is_explained else "a change that is best left alone"
+        return Step(" and ".join(actions) or idle, figures=figures)
 
     def _self_train(self, model: Follower, batch: Tensor) -> bool:
         rows = subsample(batch, MAX_ROWS)
         probabilities, known = model.probabilities(rows), model.shares.cpu()
-        seen = probabilities.argmax(dim=1).bincount(minlength=len(known)) / len(rows)
+        seen = predicted_shares(probabilities)
         if known[seen == 0].sum() > MAX_SHARE_ERROR:
             return False  # training without these classes would erase them
         sampling_error = (known * (1 - known) / len(rows)).sqrt().sum()

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from ..estimator import Model
 from ..networks import Network, Outputs
-from ..pseudo_labels import doubt
+from ..pseudo_labels import doubt, predicted_shares
 from ..statistics import subsample
 from .family import Family
 from .linear import Linear
@@ -83,7 +83,8 @@ class Follower(Model):
         self.shares.copy_(labels.bincount() / len(labels))
         self.usual_doubt.fill_(doubt(self.probabilities(subsample(source, MAX_ROWS))))
         rows, domains = self._thumbnails(source, 2 * MAX_ROWS), list(map(self._thumbnails, warmup))
-        self.reference.fit(rows)
+        classes = (source[labels == k] for k in range(len(self.shares)))
+        self.reference.fit(rows, torch.stack([self._thumbnails(X).mean(dim=0) for X in classes]))
         for name in self.families:
             self._family(name).learn(rows, domains)
 
@@ -97,7 +98,7 @@ class Follower(Model):
         for name, value in misfits.items():
             undone = self.network.in_blocks(partial(self.undo, family=name), rows)
             for network in (self.network, self.student)[: 1 + int(self.choice[2])]:
-                unsure = doubt(network.probabilities(undone))
+                unsure = self._doubt(network.probabilities(undone), undone)
                 accounts.append(Account(name, network is self.student, value, unsure))
         best = choose(accounts)
         self.choice[0], self.choice[1] = list(self.families).index(best.family), best.by_student
@@ -114,6 +115,15 @@ class Follower(Model):
             self.student.load_state_dict(self.network.state_dict())
         self.choice[1:] = 1
         return self.student
+
+    def _doubt(self, probabilities: Tensor, undone: Tensor) -> float:
+        """Far from its data a network may give every row one class, and be sure of it.
+
+        So new class shares are believed only as far as they account for the batch's mean.
+        """
+        seen = predicted_shares(probabilities)
+        change = (seen - self.shares.cpu()).abs().sum().item() / 2
+        return doubt(probabilities) + change * self.reference.unexplained(thumbnails(undone), seen)
 
     def _fitting_families(self, raw: Tensor) -> dict[str, float]:
         """The misfit of doing nothing, and of each family that is significantly better."""

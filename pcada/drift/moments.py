@@ -50,17 +50,24 @@ class Reference(nn.Module):
     """The source's sketch, and the misfit that mere sampling gives a batch of each size."""
 
     sketch: Tensor
+    class_means: Tensor
     noise: Tensor
 
     def __init__(self) -> None:
         super().__init__()
-        self.register_buffer("sketch", torch.empty(0))
-        self.register_buffer("noise", torch.empty(0))
+        for name in ("sketch", "class_means", "noise"):
+            self.register_buffer(name, torch.empty(0))
 
-    def fit(self, source: Tensor) -> None:
-        self.sketch = sketch(source)
+    def fit(self, source: Tensor, class_means: Tensor) -> None:
+        self.sketch, self.class_means = sketch(source), class_means.flatten(1)
         sizes = sorted({min(size, max(len(source) // 2, 1)) for size in NOISE_SIZES})
         self.noise = torch.tensor([[size, *_sampling_noise(source, size)] for size in sizes])
+
+    def unexplained(self, rows: Tensor, shares: Tensor) -> float:
+        """How far the mean of `rows` is from that of these shares of the source's classes."""
+        error = rows.mean(dim=0).flatten().cpu() - shares @ self.class_means.cpu()
+        variance = (self.sketch[1:] - self.sketch[:1]).square().sum().item() + 1e-12
+        return error.square().sum().item() / variance
 
     def chance(self, n_rows: int) -> tuple[float, float]:
         """The mean and the standard deviation of the misfit of `n_rows` undrifted rows."""

@@ -56,7 +56,7 @@ class MetaTrainer:
         progress = torch.arange(start, min(start + BLOCK, n_episodes)) / n_episodes
         with seeded(torch.device("cpu"), seed, start):
             rows = self._draw_rows(len(progress))
-            offsets = draw_offsets(self.rows, rows.shape) * self.settings.shifts
+            offsets = draw_offsets(self.rows, rows.shape)
         draws = rows, offsets, annealing(N_EPOCHS * progress), decay(progress)
         return zip(
             *(tensor.to(self.rows.device, non_blocking=True) for tensor in draws), strict=True

@@ -16,8 +16,9 @@ from ..storage import PathLike
 from .episodes import Checkpoint, MetaTrainer
 from .learner import Learner, Settings
 
-# The number of episodes, and the outer loop's learning rate.
-PRESETS = {"short": (3000, 0.01), "full": (42_500, 0.001)}
+# The number of episodes, and the rows that one takes from each domain.
+PRESETS = {"short": (400, 32), "full": (42_500, 64)}
+ONLINE_BATCH_SIZE = 64
 # With no warm-up the source is the only domain, and the head has only the masks to get used to.
 EPISODES_WITHOUT_WARMUP = 100
 
@@ -26,13 +27,11 @@ EPISODES_WITHOUT_WARMUP = 100
 class _MetaLearned(SourceOnly):
     preset: str = "short"
     episodes: int | None = None
-    batch_size: int = 32
+    batch_size: int | None = None
     inner_rate: float = 0.01
-    outer_rate: float | None = None
-    alignment: float = 3.0
-    online_steps: int = 10
-    shifts: int = 1
-    smoothing: float = 0.1
+    outer_rate: float = 0.001
+    alignment: float = 1.0
+    online_steps: int = 30
     online_inner_rate: float = 0.01
     checkpoint: PathLike | None = None
 
@@ -52,7 +51,7 @@ class _MetaLearned(SourceOnly):
         if not checkpoint.resume(trainer):
             self._pretrain(model.network, source, labels)
         trainer.run(episodes, seed, checkpoint, self._title("Meta-training"))
-        model.remember(source, labels, self.shifts)
+        model.remember(source, labels)
         model.locate(warmup[-1] if warmup else source)
 
     def _step(self, model: Learner, batch: Tensor) -> Step:
@@ -62,13 +61,14 @@ class _MetaLearned(SourceOnly):
     def _settings(self) -> Settings:
         names = [field.name for field in fields(Settings) if hasattr(self, field.name)]
         given = {name: getattr(self, name) for name in names}
-        if self.outer_rate is None:
-            given["outer_rate"] = PRESETS[self.preset][1]
-        return Settings(**given)
+        return Settings(**given | {"batch_size": self.batch_size or PRESETS[self.preset][1]})
 
     def _online_settings(self) -> Settings:
         return replace(
-            self._settings(), batch_size=64, inner_rate=self.online_inner_rate, outer_rate=0.0
+            self._settings(),
+            batch_size=ONLINE_BATCH_SIZE,
+            inner_rate=self.online_inner_rate,
+            outer_rate=0.0,
         )
 
     def _job(self, trainer: MetaTrainer, episodes: int, seed: int) -> str:
@@ -95,10 +95,9 @@ class PCAda(_MetaLearned, Locating):
     Parameters
     ----------
     prototypes, attention : switch the paper's two mechanisms off, for its ablation.
-    preset : "short" (3,000 episodes) or "full" (42,500, at the paper's outer rate).
-    episodes, outer_rate : in place of the preset's.
-    batch_size : the rows that an episode takes from each domain, for support and for query.
-    inner_rate : the head's learning rate in meta-training (eq. 13).
+    preset : "short" (400 episodes, with batches of 32) or "full" (42,500, with batches of 64).
+    episodes, batch_size : in place of the preset's.
+    inner_rate, outer_rate : the learning rates of meta-training (eq. 13 and 18).
     alignment : the weight of joint MMD in eq. 13 and 17.
     margin : Δ_d of eq. 9, as a share of the spacing of the prototypes.
     prototype_rate, prototype_weight : η_f of eq. 10, and η'_f of eq. 13.
@@ -114,7 +113,7 @@ class PCAda(_MetaLearned, Locating):
     margin: float = 0.1
     prototype_rate: float = 0.01
     prototype_weight: float = 0.1
-    sparsity: float = 0.2
+    sparsity: float = 0.1
     online_outer_rate: float = 1e-4
 
     _limits: ClassVar[Limits] = {

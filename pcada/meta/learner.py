@@ -11,7 +11,7 @@ from ..estimator import Model
 from ..losses import joint_mmd, symmetric_cross_entropy
 from ..networks import Network, Outputs
 from ..statistics import subsample
-from ..training import descend, draw_batches, draw_offsets, repeat, shift, trainable
+from ..training import SMOOTHING, descend, draw_batches, draw_offsets, repeat, shift, trainable
 from .attention import Attention, masked
 from .memory import SourceMemory
 from .prototypes import Prototypes
@@ -33,8 +33,6 @@ class Settings:
     prototype_rate: float = 0.0
     prototype_weight: float = 0.0
     retention: float = 0.0
-    shifts: int = 1
-    smoothing: float = 0.1
 
 
 class Learner(Model):
@@ -79,12 +77,12 @@ class Learner(Model):
         if self.attention is not None:
             self.attention.calibrate(source)
 
-    def remember(self, source: Tensor, labels: Tensor, shifts: int) -> None:
+    def remember(self, source: Tensor, labels: Tensor) -> None:
         """Keep what meta-testing needs of the source."""
         classes = range(self.network.n_classes)
         rows = torch.cat([subsample(torch.where(labels == k)[0], MAX_ROWS) for k in classes])
         features = self.network.in_blocks(
-            self.features, shift(source[rows], draw_offsets(source, rows.shape) * shifts)
+            self.features, shift(source[rows], draw_offsets(source, rows.shape))
         )
         self.memory.fit(features.cpu(), labels[rows])
         self.memory.shares.copy_(labels.bincount() / len(labels))
@@ -105,7 +103,7 @@ class Learner(Model):
         sizes = [len(source), len(target), len(centres)]
         layers = (layer.split(sizes) for layer in self.network.classify(rows, fast=True))
         on_source, on_target, on_centres = map(Outputs, *layers)
-        loss = cross_entropy(on_source.logits, labels, label_smoothing=settings.smoothing)
+        loss = cross_entropy(on_source.logits, labels, label_smoothing=SMOOTHING)
         loss = loss + settings.alignment * joint_mmd(on_source, on_target)
         if self.prototypes is None:
             return loss
@@ -127,7 +125,7 @@ class Learner(Model):
         error = cross_entropy(
             on_source.logits.flatten(0, 1),
             labels.repeat(len(trajectory)),
-            label_smoothing=settings.smoothing,
+            label_smoothing=SMOOTHING,
         )
         return error + settings.alignment * distance
 
@@ -166,7 +164,7 @@ class Learner(Model):
                 descend(outer, self.outer_loss(*recalled, target[None], settings))
 
         drawn, replayed = (draw_batches(len(pool), size, n_steps) for pool in (rows, source))
-        repeat(network, step, [drawn, draw_offsets(rows, drawn.shape) * settings.shifts, replayed])
+        repeat(network, step, [drawn, draw_offsets(rows, drawn.shape), replayed])
 
 
 def sgd(

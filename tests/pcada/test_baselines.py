@@ -18,7 +18,7 @@ def sliding(offsets):
 
 
 @pytest.mark.parametrize(
-    "model", [pcada.JAN(steps=150, rate=1e-3), pcada.DANN(steps=150, rate=1e-3)]
+    "model", [pcada.JAN(steps=150, rate=1e-3), pcada.DANN(alignment=1, steps=150, rate=1e-3)]
 )
 def test_alignment_recovers_a_class_that_has_slid_onto_the_boundary(model):
     stream = sliding([0, 1.8])
@@ -27,7 +27,7 @@ def test_alignment_recovers_a_class_that_has_slid_onto_the_boundary(model):
 
 
 def test_gdamf_buys_the_least_sure_labels_and_learns_from_them():
-    stream, model = sliding([0, 2]), pcada.GDAMF(labelled_rate=3e-3)
+    stream, model = sliding([0, 2]), pcada.GDAMF(rate=3e-3)
     scores = evaluate(model, stream, labels_per_domain=20)
     assert scores.labels_bought == 20
     assert scores.online > scores.before[0] + 0.1

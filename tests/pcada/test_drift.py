@@ -7,6 +7,7 @@ from scipy.linalg import expm, sqrtm
 from sklearn.datasets import make_blobs
 
 import pcada
+from cdot import TrackingWarning
 from cdot.benchmark import evaluate
 from cdot.datasets import from_batches, rotate_images, rotate_points
 from pcada.drift.family import nearest_valley
@@ -84,10 +85,20 @@ def test_fading_contrast_is_undone(model, digits):
 def test_a_jump_that_nothing_explains_is_flagged_and_not_learned_from(model, digits):
     order = np.random.default_rng(0).permutation(28 * 28)
     scrambled = digits[0][:200].reshape(200, -1)[:, order].reshape(-1, 28, 28)
-    after = deepcopy(model).adapt(scrambled)
+    with pytest.warns(TrackingWarning) as caught:
+        after = deepcopy(model).adapt(scrambled).adapt(scrambled)
+    assert len(caught) == 1
     assert after.history_[-1].status == "uncertain"
     for old, new in zip(model.model_.parameters(), after.model_.parameters(), strict=True):
         assert torch.equal(old, new)
+
+
+def test_a_network_that_is_sure_of_one_class_far_from_its_data_is_not_believed(model):
+    follower = model.model_
+    sure_of_zero = torch.tensor([[0.91] + [0.01] * 9]).expand(50, -1)
+    zeros = follower.reference.class_means[0].view(1, 1, 28, 28)
+    assert follower._doubt(sure_of_zero, zeros) < 0.01
+    assert follower._doubt(sure_of_zero, torch.ones_like(zeros)) > 1
 
 
 def test_a_turning_table_is_followed_across_a_jump_in_any_units():

@@ -19,6 +19,8 @@ from cdot.datasets import caltran, portraits
 from pcada import methods, training
 from pcada.loading import METHODS
 
+pytestmark = pytest.mark.filterwarnings("ignore::cdot.TrackingWarning")
+
 ADAPTING = ["PCADA", "EAML", "DRIFT_ADAPTER", "SELF_TRAINING", "JAN", "DANN", "GDAMF"]
 
 
