@@ -16,15 +16,15 @@ from sklearn.neighbors import KNeighborsClassifier
 from .selection import folds
 
 N_NEIGHBOURS = 5
-# Neighbours are slow to find. They must lower the Brier loss by this much to take part, and are not
-# asked where the other experts are this sure.
-NEIGHBOURS_PRICE, SURE = 0.001, 0.99
+# Neighbours are slow to find. They must lower the Brier loss by this much to take part.
+NEIGHBOURS_PRICE = 0.001
 
 
 @dataclass(frozen=True)
 class Experts:
     """A logistic model and nearest neighbours, blended with the mixture's own probabilities.
 
+    The logistic model sees all the features, and the neighbours only their main axes, `points`.
     `blend` holds the weights of the mixture, the logistic model and the neighbours.
     """
 
@@ -35,12 +35,14 @@ class Experts:
     blend: NDArray
 
     @classmethod
-    def fit(cls, points: NDArray, labels: NDArray, mixture_proba: NDArray) -> tuple[Self, float]:
+    def fit(
+        cls, features: NDArray, points: NDArray, labels: NDArray, mixture_proba: NDArray
+    ) -> tuple[Self, float]:
         """Stack on held-out probabilities. Also returns the blend's held-out error rate."""
         proba = np.stack([mixture_proba] * 3)
         for train, test in folds(labels):
-            experts = cls._unblended(points[train], labels[train])
-            proba[1, test] = experts._logistic(points[test])
+            experts = cls._unblended(features[train], points[train], labels[train])
+            proba[1, test] = experts._logistic(features[test])
             proba[2, test] = experts._neighbours.predict_proba(points[test])
         truth = np.eye(proba.shape[2])[labels]
         blend, loss = _stack(proba, truth)
@@ -48,33 +50,33 @@ class Experts:
         if cheap_loss < loss + NEIGHBOURS_PRICE:
             blend = np.append(cheap_blend, 0.0)
         error = float((np.tensordot(blend, proba, 1).argmax(axis=1) != labels).mean())
-        return replace(cls._unblended(points, labels), blend=blend), error
+        return replace(cls._unblended(features, points, labels), blend=blend), error
 
     @classmethod
-    def _unblended(cls, points: NDArray, labels: NDArray) -> Self:
+    def _unblended(cls, features: NDArray, points: NDArray, labels: NDArray) -> Self:
         with warnings.catch_warnings():
             # Stacking judges the model as it is, and the user could do nothing about a warning.
             warnings.simplefilter("ignore", ConvergenceWarning)
             warnings.filterwarnings("ignore", "The number of unique classes")
-            model = LogisticRegression().fit(points, labels)
+            model = LogisticRegression().fit(features.astype(np.float32), labels)
         slopes, intercepts = model.coef_, model.intercept_
         if len(slopes) == 1:
             slopes, intercepts = np.vstack([0 * slopes, slopes]), np.append(0, intercepts)
         return cls(points, labels, np.ascontiguousarray(slopes), intercepts, np.eye(3)[0])
 
-    def proba(self, points: NDArray, mixture_proba: NDArray) -> NDArray:
-        logistic = self._logistic(points)
-        proba = self.blend[0] * mixture_proba + self.blend[1] * logistic
+    def proba(self, features: NDArray, points: NDArray, mixture_proba: NDArray) -> NDArray:
+        """The blend. Neighbours are asked only about rows whose class they could change."""
+        proba = self.blend[0] * mixture_proba
+        if self.blend[1] > 1e-3:
+            proba += self.blend[1] * self._logistic(features)
         if self.blend[2]:
-            votes = (mixture_proba + logistic) / 2
-            unsure = votes.max(axis=1) < SURE if self.blend[2] < 0.5 else np.full(len(votes), True)
-            if unsure.any():
-                votes[unsure] = self._neighbours.predict_proba(points[unsure])
-            proba += self.blend[2] * votes
-        return proba
+            second, first = np.partition(proba, -2, axis=1)[:, -2:].T
+            if (close := first - second < self.blend[2]).any():
+                proba[close] += self.blend[2] * self._neighbours.predict_proba(points[close])
+        return proba / proba.sum(axis=1, keepdims=True)
 
-    def _logistic(self, points: NDArray) -> NDArray:
-        return softmax(points @ self.slopes.T + self.intercepts, axis=1)
+    def _logistic(self, features: NDArray) -> NDArray:
+        return softmax(features @ self.slopes.T + self.intercepts, axis=1)
 
     @cached_property
     def _neighbours(self) -> KNeighborsClassifier:

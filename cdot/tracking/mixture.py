@@ -15,7 +15,7 @@ from sklearn.cluster import kmeans_plusplus
 
 from .inputs import UNLABELLED
 
-DEGREES_OF_FREEDOM = 8.0
+DEGREES_OF_FREEDOM = 12.0
 # A part's own covariance is blended with this many rows' worth of the pooled one.
 POOLED_ROWS = 10.0
 # The share of its rows that a covariance remembers from one batch to the next. A part's own is its

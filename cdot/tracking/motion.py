@@ -93,6 +93,28 @@ def moved(mixture: Mixture, means: NDArray) -> Mixture:
     return replace(mixture, means=means, covariances=turn @ mixture.covariances @ turn.mT)
 
 
+def affine_image(source: Mixture, near: Mixture) -> Mixture | None:
+    """The affine image of `source` that is closest to `near`, if there is a close one.
+
+    Small batches bend the parts out of shape little by little. This is the way back.
+    """
+    n_parts, d = source.means.shape
+    if not _outnumber_dimensions(n_parts // 2, d):
+        return None
+    weights = source.weights
+    start, end = (mixture.means - weights @ mixture.means for mixture in (source, near))
+    # Directions in which the parts do not differ follow the rotation.
+    turn = rotation(start, end, weights, source.whitener).T
+    noise = np.tensordot(weights, source.covariances, 1) + 1e-6 * np.eye(d)
+    matrix = np.linalg.solve(
+        start.T * weights @ start + noise / 10, start.T * weights @ end + noise / 10 @ turn
+    )
+    if np.sqrt(near.mean_square(start @ matrix - end)) > near.gap / 2:
+        return None
+    means = start @ matrix + weights @ near.means
+    return replace(source, means=means, covariances=matrix.T @ source.covariances @ matrix)
+
+
 @dataclass(frozen=True)
 class Momentum:
     """Two smoothed velocities for each part, and their records as forecasts.
@@ -139,9 +161,9 @@ class Momentum:
 
 
 def _growth(mixture: Mixture, means: NDArray) -> float:
-    """By how much the cloud has grown. A turn that keeps its rate speeds up by as much."""
+    """The factor on speeds as the cloud grows: between keeping a turn's rate and its speed."""
     old, new = (mixture.mean_square(at - mixture.weights @ at) for at in (mixture.means, means))
-    return float(np.clip(np.sqrt(new / (old + 1e-12)), 0.7, 1.4))
+    return float(np.clip((new / (old + 1e-12)) ** (1 / 3), 0.8, 1.25))
 
 
 def _outnumber_dimensions(n_parts: int, d: int) -> bool:

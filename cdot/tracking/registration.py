@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import rel_entr
 
-from .coupling import Solver
+from .coupling import ROUGH_TOL, Solver
 from .inputs import UNLABELLED
 from .mixture import Mixture, normalise, without_outliers
 from .motion import MotionField, moved
@@ -18,10 +18,13 @@ COMMON_ROUNDS, OWN_ROUNDS = 9, 6
 # The rounds end early on a squared step of this share of the batch mean's sampling variance.
 SETTLED = 0.05
 # In nats a row: the price of other class shares (by their divergence), and of a change of shape.
-SHARES_PRICE, SHAPE_PRICE = 0.25, 0.25
+SHARES_PRICE, SHAPE_PRICE = 0.15, 0.15
+# The evidence of new class shares, in standard deviations, at which they get a fit of their own.
+WORTH_TRYING = 3.0
 # Past this divergence, the usual shares may guide the motion but are not forced on the rows.
-PLAINLY_OTHER_SHARES = 0.05
+PLAINLY_OTHER_SHARES = 0.1
 # How much less a part trusts its own apparent move, for each dimension per source row behind it.
+# The rest of the move goes into a tied covariance, as noise. It would bend a part's own.
 CAUTION = 2.0
 # No one label can count against a fit by more than this many nats, since labels may be wrong.
 WORST_LABEL = 5.0
@@ -29,8 +32,9 @@ WORST_LABEL = 5.0
 
 @dataclass(frozen=True)
 class Batch:
-    """Embedded rows, and their class codes where known."""
+    """Rows, the same embedded, and their class codes where known."""
 
+    rows: NDArray
     points: NDArray
     known: NDArray
 
@@ -89,7 +93,7 @@ class Registration:
             for index in range(n_rounds):
                 log_densities, distances = score(means)
                 log_joint = log_densities + np.log(weights)[:, None]
-                shares = self._share_out(start, log_joint, free_shares, slack=float(own))
+                shares = self._share_out(start, log_joint, free_shares, slack=1 + own)
                 if free_shares:
                     weights = estimate_weights(shares, usual)
                 means, before = mover.towards(shares, distances, own), means
@@ -102,6 +106,13 @@ class Registration:
                     break
         mixture = mixture.at(means, weights)
         return self._judge(start, mixture, *score(means), free_shares)
+
+    def hints_at_other_shares(self, start: Mixture) -> bool:
+        """Overconfident likelihoods miscount, so under them the change must be plain as well."""
+        shares = normalise(start.log_joint(self.batch.points))[0]
+        divergence = rel_entr(shares.mean(axis=1), start.weights).sum()
+        plain = divergence > PLAINLY_OTHER_SHARES * (1 - 1 / self.source.temperature**2)
+        return bool(plain and share_evidence(self.source, shares) > WORTH_TRYING)
 
     def couple(self, fit: Fit) -> tuple[Fit, dict[str, Any]]:
         """The step's coupling: the paper's problem (eq. 3), from the parts to the rows.
@@ -138,10 +149,16 @@ class Registration:
                 shares, self.source.mixture.weights, self.source.temperature - 1
             )
         usual, seen = self.source.mixture.weights, shares.mean(axis=1)
-        band = slack * np.sqrt(usual * (1 - usual) / shares.shape[1])
-        if (np.abs(seen - usual) <= band).all():
+        band = slack / self.source.temperature**2 * np.sqrt(usual * (1 - usual) / shares.shape[1])
+        # Rows that are torn between classes can make up the usual shares at little cost.
+        classes = mixture.membership
+        proba = classes @ shares
+        torn = (proba * (1 - proba)).mean(axis=1)
+        growth = np.clip(classes @ (usual - seen), -torn, torn) / (classes @ seen)
+        marginal = np.clip(seen * (1 + growth[mixture.labels]), usual - band, usual + band)
+        if np.abs(marginal - seen).sum() < ROUGH_TOL:
             return shares
-        marginal = np.maximum(np.clip(seen, usual - band, usual + band), 1e-9)
+        marginal = np.maximum(marginal, 1e-9)
         plan = self.solver.rough_plan(_cost(log_joint), marginal / marginal.sum())
         return plan / plan.sum(axis=0)
 
@@ -159,7 +176,7 @@ class Registration:
         if rel_entr(posterior.mean(axis=1), usual).sum() > PLAINLY_OTHER_SHARES:
             shares = normalise(log_joint + mixture.barrier(self.batch.known))[0]
         else:
-            shares = self._share_out(mixture, log_joint, free_shares, slack=1.0)
+            shares = self._share_out(mixture, log_joint, free_shares, slack=2)
         noise = without_outliers(shares, distances)[1] / mixture.means.shape[1]
         moves = mixture.means - start.means
         label_fit = fit_of_labels((mixture.membership @ posterior).T, self.batch)
@@ -187,7 +204,8 @@ class _Mover:
         self.start, self.points, self.field = start, points, MotionField(start)
         self.unwhitener = np.linalg.inv(start.whitener)
         n_parts, d = start.means.shape
-        self.own_gain = 1 / (1 + CAUTION * d * n_parts / source.mixture.counts.sum())
+        caution = CAUTION * d * n_parts / source.mixture.counts.sum() if start.tied else 0
+        self.own_gain = 1 / (1 + caution)
 
     def towards(self, shares: NDArray, distances: NDArray, own: bool) -> NDArray:
         start = self.start

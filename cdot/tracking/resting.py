@@ -15,7 +15,7 @@ Account = Literal["still", "shifted", "reshaped"]
 # The excess misfit, as a log-ratio of squared distances, that the source is allowed. Classes that
 # are not clusters get more: there a moved batch is as likely a new season as a drifted sensor.
 TOLERANCE, UNCLUSTERED_TOLERANCE = 0.15, 0.8
-STANDARD_ERRORS = 2.5
+STANDARD_ERRORS, LEAST_STAKE = 2.5, 0.3
 # In nats a row: how much better than the unmoved source an account must fit.
 MOTION_PRICE = 0.05
 # The source may take over from the moving mixture only if their parts are within this share of the
@@ -91,7 +91,6 @@ def at_rest(source: Source, batch: Batch, tracked: Fit | None = None) -> Rest:
     log_joint = log_densities + np.log(weights)[:, None]
     parts = log_joint.argmax(axis=0)
     excess, error = source.excess_misfit(points - shift, distances, parts)
-    tolerance = TOLERANCE if source.clustered else UNCLUSTERED_TOLERANCE
     return Rest(
         account="still" if tracked is None else "shifted",
         shift=shift,
@@ -101,8 +100,18 @@ def at_rest(source: Source, batch: Batch, tracked: Fit | None = None) -> Rest:
         log_likelihood=float(normalise(log_joint)[1].mean()),
         labels=mixture.labels[parts],
         excess=float(excess.max()),
-        fits=bool((excess < np.maximum(tolerance, STANDARD_ERRORS * error)).all()),
+        fits=bool((excess < np.maximum(_tolerance(source), STANDARD_ERRORS * error)).all()),
     )
+
+
+def _tolerance(source: Source) -> NDArray:
+    """For the two misfits. Between many parts, a harmful move is a small share of the distance."""
+    if not source.clustered:
+        return np.full(2, UNCLUSTERED_TOLERANCE)
+    n_parts, d = source.mixture.means.shape
+    # Little is lost by leaving a source whose best expert is the mixture itself.
+    at_stake = max(1 - source.experts.blend[0], LEAST_STAKE)
+    return TOLERANCE * at_stake * np.array([1, min(1, 3 / min(n_parts, d + 1))])
 
 
 def leashed(source: Source, batch: Batch, tracked: Fit, rest: Rest) -> Fit:

@@ -111,7 +111,7 @@ def _cross_validate(form: Form, points: NDArray, labels: NDArray) -> Trial:
 def _simplest_of_the_best(trials: list[Trial], by_likelihood: bool) -> int:
     tied = _close_to_least({index: trial.losses for index, trial in enumerate(trials)}, 0.005)
     if by_likelihood:
-        tied = _close_to_least({index: -trials[index].log_likelihoods for index in tied}, 0.05)
+        tied = _close_to_least({index: -trials[index].log_likelihoods for index in tied}, 0.025)
     return tied[0]
 
 

@@ -9,13 +9,15 @@ from numpy.typing import NDArray
 from .experts import Experts
 from .mixture import FORBIDDEN, Mixture, normalise
 from .sampling import is_tame_in_source, stratified_sample
-from .selection import choose_form, folds
+from .selection import Form, choose_form, folds
 from .space import Space
 
 # Classes show in unlabelled rows if the density between them is below this share of their peaks'.
 MAX_VALLEY = 0.9
 # A log-odds between rival classes that counts as plain. Larger ones are overconfidence.
 PLAIN_MARGIN = 20.0
+# The final mixture is fitted on up to this many numbers.
+MIXTURE_ENTRIES = 2**21
 
 
 @dataclass(frozen=True)
@@ -46,51 +48,46 @@ class Source:
 
     @classmethod
     def fit(cls, rows: NDArray, labels: NDArray, max_rows: int, rng: np.random.Generator) -> Self:
-        class_shares = np.bincount(labels) / len(labels)
-        chosen = stratified_sample(labels, max_rows, rng)
-        summary, summary_labels = rows[chosen].astype(np.float64), labels[chosen]
+        summary, summary_labels = _sample(rows, labels, max_rows, rng)
         tame = is_tame_in_source(summary, summary_labels)
-        labels = summary_labels[tame]
-        form, space = choose_form(summary[tame], labels)
-        points = space.embed(summary[tame])
+        tame_labels = summary_labels[tame]
+        form, space = choose_form(summary[tame], tame_labels)
+        features = space.standardise(summary[tame])
+        points = space.project(features)
+        proba, misfit, margins, crossings = _held_out(form, points, tame_labels)
+        experts, error = Experts.fit(features, points, tame_labels, proba)
 
-        proba = np.empty((len(labels), len(class_shares)))
-        misfit, (margins, crossings) = np.empty((2, 2, len(labels)))
-        for train, test in folds(labels):
-            mixture = form.mixture(points[train], labels[train])
-            log_densities, distances = mixture.scorer(points[test])(mixture.means)
-            log_joint = log_densities + np.log(mixture.weights)[:, None]
-            parts = log_joint.argmax(axis=0)
-            proba[test] = (mixture.membership @ normalise(log_joint)[0]).T
-            misfit[:, test] = misfits(mixture, points[test], distances, parts)
-            margins[test] = _margins(mixture, log_joint)
-            crossings[test] = _crossings(mixture, points[test], parts)
-
-        mixture = form.mixture(points, labels)
-        correction = class_shares / (mixture.membership @ mixture.weights)
-        experts, error = Experts.fit(points, labels, proba)
-        usual = np.array([misfit[:, labels == c].mean(axis=1) for c in range(len(class_shares))])
+        if len(rows) > max_rows:
+            # Means and covariances take no more room for having seen more rows.
+            size = max(max_rows, MIXTURE_ENTRIES // rows.shape[1])
+            more, more_labels = _sample(rows, labels, size, rng)
+            tame = is_tame_in_source(more, more_labels)
+            mixture = form.mixture(space.embed(more[tame]), more_labels[tame])
+        else:
+            mixture = form.mixture(points, tame_labels)
+        usual = np.array([misfit[:, tame_labels == c].mean(axis=1) for c in range(proba.shape[1])])
         return cls(
             rows=summary,
             labels=summary_labels,
             space=space,
-            mixture=replace(mixture, weights=mixture.weights * correction[mixture.labels]),
+            mixture=_in_proportion(mixture, np.bincount(labels), np.bincount(tame_labels)),
             experts=experts,
-            clustered=_valley(crossings) < MAX_VALLEY and _is_accurate(proba, labels),
+            clustered=_valley(crossings) < MAX_VALLEY and _is_accurate(proba, tame_labels),
             temperature=max(1.0, float(np.median(margins)) / PLAIN_MARGIN),
             usual_misfit=usual,
-            misfit_spread=(misfit - usual[labels].T).std(axis=1),
+            misfit_spread=(misfit - usual[tame_labels].T).std(axis=1),
             error=error,
         )
 
-    def proba(self, points: NDArray, weights: NDArray) -> NDArray:
-        """Class probabilities of undrifted points, whose parts come in the shares `weights`."""
-        mixture = self.mixture
+    def proba(self, rows: NDArray, shift: NDArray, weights: NDArray) -> NDArray:
+        """Class probabilities of rows that have only shifted, with parts in the given shares."""
+        features = self.space.standardise(rows) - self.space.lift(shift)
+        mixture, points = self.mixture, self.space.project(features)
         # The experts learned from the summary, where rare classes have more than their share.
         learned = mixture.counts / mixture.counts.sum()
         log_densities = mixture.scorer(points)(mixture.means)[0]
         shares = normalise(log_densities + np.log(learned)[:, None])[0]
-        proba = self.experts.proba(points, shares.T @ mixture.membership.T)
+        proba = self.experts.proba(features, points, shares.T @ mixture.membership.T)
         proba *= (mixture.membership @ weights) / (mixture.membership @ learned)
         return proba / proba.sum(axis=1, keepdims=True)
 
@@ -113,6 +110,36 @@ def misfits(mixture: Mixture, points: NDArray, distances: NDArray, parts: NDArra
     between = np.linalg.svd(centres, full_matrices=False)[2][: len(centres) - 1]
     offsets = (points - mixture.means[parts]) @ (mixture.whitener @ between.T)
     return np.log1p([overall, (offsets**2).sum(axis=1)])
+
+
+def _sample(
+    rows: NDArray, labels: NDArray, size: int, rng: np.random.Generator
+) -> tuple[NDArray, NDArray]:
+    chosen = stratified_sample(labels, size, rng)
+    return rows[chosen].astype(np.float64), labels[chosen]
+
+
+def _in_proportion(mixture: Mixture, in_source: NDArray, in_summary: NDArray) -> Mixture:
+    """Weighted by the class counts of the source, and counted by those of the summary."""
+    within = mixture.weights / (mixture.membership @ mixture.weights)[mixture.labels]
+    weights = within * in_source[mixture.labels] / in_source.sum()
+    return replace(mixture, weights=weights, counts=within * in_summary[mixture.labels])
+
+
+def _held_out(form: Form, points: NDArray, labels: NDArray) -> tuple[NDArray, ...]:
+    """Each row's class probabilities, misfits, margin and crossing, from the other folds."""
+    proba = np.empty((len(labels), labels.max() + 1))
+    misfit, (margins, crossings) = np.empty((2, 2, len(labels)))
+    for train, test in folds(labels):
+        mixture = form.mixture(points[train], labels[train])
+        log_densities, distances = mixture.scorer(points[test])(mixture.means)
+        log_joint = log_densities + np.log(mixture.weights)[:, None]
+        parts = log_joint.argmax(axis=0)
+        proba[test] = (mixture.membership @ normalise(log_joint)[0]).T
+        misfit[:, test] = misfits(mixture, points[test], distances, parts)
+        margins[test] = _margins(mixture, log_joint)
+        crossings[test] = _crossings(mixture, points[test], parts)
+    return proba, misfit, margins, crossings
 
 
 def _margins(mixture: Mixture, log_joint: NDArray) -> NDArray:

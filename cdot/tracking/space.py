@@ -45,14 +45,21 @@ class Space:
         return replace(space, axes=np.ascontiguousarray(axes.T))
 
     def embed(self, rows: NDArray) -> NDArray:
-        points = (_warp(rows[:, self.columns], self.knees) - self.centre) / self.scale
-        np.clip(points, -FARTHEST, FARTHEST, out=points)
-        return points if self.axes is None else points @ self.axes
+        return self.project(self.standardise(rows))
+
+    def standardise(self, rows: NDArray) -> NDArray:
+        features = (_warp(rows[:, self.columns], self.knees) - self.centre) / self.scale
+        return np.clip(features, -FARTHEST, FARTHEST, out=features)
+
+    def project(self, features: NDArray) -> NDArray:
+        return features if self.axes is None else features @ self.axes
+
+    def lift(self, points: NDArray) -> NDArray:
+        return points if self.axes is None else points @ self.axes.T
 
     def move(self, rows: NDArray, moves: NDArray) -> NDArray:
         """The rows, in the user's units, after `moves` in this space."""
-        moves = moves if self.axes is None else moves @ self.axes.T
-        values = _warp(rows[:, self.columns], self.knees) + moves * self.scale
+        values = _warp(rows[:, self.columns], self.knees) + self.lift(moves) * self.scale
         bent = self.knees > 0
         values[:, bent] = np.sinh(values[:, bent]) * self.knees[bent]
         moved = rows.astype(np.float64)

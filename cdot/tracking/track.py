@@ -11,8 +11,8 @@ from . import labelling, resting
 from .coupling import Solver
 from .health import Health, Signs, rivalry
 from .mixture import Mixture, normalise, without_outliers
-from .motion import Momentum, moved, turns
-from .registration import Batch, Fit, Registration, share_evidence
+from .motion import Momentum, affine_image, moved, turns
+from .registration import Batch, Fit, Registration
 from .report import StepReport
 from .resting import Account
 from .sampling import is_tame
@@ -23,10 +23,8 @@ REASONS: dict[Account, str] = {
     "shifted": "the classes have shifted together",
     "reshaped": "the classes were followed as they moved",
 }
-# In nats a row: the head start of a velocity that has forecast well, where accounts fit alike.
-MOMENTUM_CREDIT = 0.2
-# The evidence of new class shares, in standard deviations, at which they get a fit of their own.
-WORTH_TRYING = 1.0
+# In nats a row: the head starts of a velocity that has forecast well, and of the source's shape.
+MOMENTUM_CREDIT, SHAPE_CREDIT = 0.1, 0.05
 
 
 @dataclass(frozen=True)
@@ -87,7 +85,9 @@ class Track:
         return self.source.space.embed(rows)
 
     def proba(self, rows: NDArray) -> NDArray:
-        return self._proba(self.embed(rows))
+        if self.account == "reshaped":
+            return self.mixture.proba(self.embed(rows))
+        return self.source.proba(rows, self.shift, self.weights)
 
     def interest(self, rows: NDArray) -> NDArray:
         """How much each row's label would tell: the unsure ones most, unless all are in doubt."""
@@ -109,9 +109,9 @@ class Track:
 
     def advance(self, rows: NDArray, known: NDArray, solver: Solver) -> tuple[Self, StepReport]:
         """Fit the rival accounts of a batch, and take the simplest one that explains it."""
-        whole = Batch(self.embed(rows), known)
+        whole = Batch(rows, self.embed(rows), known)
         usable = is_tame(whole.points) | whole.labelled
-        batch = Batch(whole.points[usable], known[usable])
+        batch = Batch(rows[usable], whole.points[usable], known[usable])
         registration = Registration(self.source, batch, solver, self.mixture.weights)
         best, *rivals = self._rival_fits(registration)
         corrected = self._corrected(registration, best)
@@ -125,7 +125,7 @@ class Track:
             track = replace(track, momentum=Momentum.none(self.mixture))
 
         doubt = self.health.doubt or self._concern(batch, best, rivals, rest, (~usable).sum())
-        proba = track._proba(batch.points)
+        proba = track.proba(batch.rows)
         if batch.labelled.any():
             doubt = labelling.doubt_after_labels(doubt, batch, proba, self.source.error)
         track = replace(track, health=self.health.after(best, doubt))
@@ -142,11 +142,13 @@ class Track:
         starts = [(self.mixture, 0.0)]
         if self.momentum.is_useful:
             starts.append((self._ahead(), MOMENTUM_CREDIT * self.momentum.is_proven))
+        expected, credit = starts[-1]
+        if self.account == "reshaped" and (image := affine_image(self.source.mixture, expected)):
+            starts.append((image, credit + SHAPE_CREDIT))
         fits = []
         for start, credit in starts:
             usual = start.at(start.means, self.source.mixture.weights)
-            shares = normalise(usual.log_joint(registration.batch.points))[0]
-            hinted = share_evidence(self.source, shares) > WORTH_TRYING
+            hinted = registration.hints_at_other_shares(usual)
             for free_shares in (False, True) if hinted else (False,):
                 fit = registration.fit(usual, free_shares)
                 fits.append(replace(fit, score=fit.score + credit))
@@ -165,10 +167,10 @@ class Track:
     def _is_overruled(self, batch: Batch, best: Fit) -> bool:
         if not batch.labelled.any():
             return self.overruled
-        source, points = self.source, batch.points
+        source, shift = self.source, self.shift
         if self.account != "still":
-            points = points - resting.at_rest(source, batch, best).shift
-        proba = source.proba(points, source.mixture.weights)
+            shift = resting.at_rest(source, batch, best).shift
+        proba = source.proba(batch.rows, shift, source.mixture.weights)
         n_right = [
             (each.argmax(axis=1) == batch.known).sum()
             for each in (proba, best.mixture.proba(batch.points))
@@ -205,11 +207,6 @@ class Track:
 
     def _ahead(self) -> Mixture:
         return moved(self.mixture, self.mixture.means + self.momentum.velocity)
-
-    def _proba(self, points: NDArray) -> NDArray:
-        if self.account == "reshaped":
-            return self.mixture.proba(points)
-        return self.source.proba(points - self.shift, self.weights)
 
     def _distance_to(self, other: "Track") -> float:
         moves = other.present.means - self.present.means

@@ -48,7 +48,7 @@ def test_forecast_labels_the_next_batch_better_than_the_present():
     stream = moons(n_steps=5)
     model = cdot.CDOT().fit(stream.X, stream.y, warmup=stream.targets[:4])
     test = stream.domains[4].X_test, stream.domains[4].y_test
-    assert model.forecast().score(*test) > 0.985 > 0.96 > model.score(*test)
+    assert model.forecast().score(*test) > 0.99 > 0.98 > model.score(*test)
 
 
 def test_transform_follows_a_rotation():
