@@ -213,6 +213,17 @@ def test_python_and_the_command_share_the_file(readings, adapt):
     assert adapt(april, STATE).refused("adapted further from Python")
 
 
+def test_a_state_of_format_1_still_carries_on(adapt):
+    """It has absorbed the first 40 rows, which end in the middle of March."""
+    saved = Path(__file__).parent / "saved"
+    Path("model.cdot").write_bytes((saved / "format-1.cdot").read_bytes())
+    run = adapt((saved / "readings.csv").read_bytes(), STATE)
+    assert "Not absorbed again: 40 rows" in run.out
+    assert "part of 2024-03, which gains 8 rows" in run.out
+    assert run.table["predicted"].tolist() == ["good", "worn"] * 32
+    assert [step.n_rows for step in cdot.load("model.cdot").history_] == [16, 16, 16]
+
+
 KILLED = """
 import os, sys
 from cdot.cli import main
