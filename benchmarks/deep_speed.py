@@ -21,7 +21,8 @@ from torch.nn.functional import cross_entropy
 import pcada
 from pcada import networks
 from pcada.loading import METHODS
-from pcada.training import BATCH_SIZE, SMOOTHING
+from pcada.losses import SMOOTHING
+from pcada.training import BATCH_SIZE
 
 # The shape of a row, the classes, and the rows of the source and of a batch.
 INPUTS = {

@@ -8,16 +8,16 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from cdot.tracking.inputs import UNLABELLED, encode_known_labels
 
 from .estimator import Limits, Model, SourceOnly, Step
-from .losses import joint_mmd
+from .losses import joint_mmd, smoothed_cross_entropy
 from .networks import Network, Outputs
 from .pseudo_labels import most_confident, self_train
 from .runtime import with_progress
-from .training import SMOOTHING, draw_batches, minimise, train_on_labels, trainable
+from .training import draw_batches, minimise, train_on_labels, trainable
 
 ALIGNMENT_BATCH = 64
 CRITIC_UNITS = 256
@@ -131,8 +131,7 @@ class _Aligning(_Sequential):
             inputs = map(network.scaler, (model.source[from_source], target[from_target]))
             outputs, n = network(torch.cat(list(inputs)), fast=True), len(from_source)
             on_source, on_target = outputs.take(slice(n)), outputs.take(slice(n, None))
-            labels = model.labels[from_source]
-            error = cross_entropy(on_source.logits, labels, label_smoothing=SMOOTHING)
+            error = smoothed_cross_entropy(on_source.logits, model.labels[from_source])
             return error + self._discrepancy(model, on_source, on_target)
 
         draws = [draw_batches(len(X), ALIGNMENT_BATCH, self.steps) for X in (model.source, batch)]

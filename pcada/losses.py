@@ -4,12 +4,19 @@ from functools import cache
 
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from .networks import Outputs
 
+SMOOTHING = 0.1
 # Wang et al. (2019) take log 0 to be -4 in the reverse cross-entropy.
 LOG_OF_ZERO = -4.0
 N_BANDWIDTHS = 5
+
+
+def smoothed_cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
+    """L₁ of eq. 13 and 17, and the loss of all other training on labels."""
+    return cross_entropy(logits, labels, label_smoothing=SMOOTHING)
 
 
 def symmetric_cross_entropy(logits: Tensor, a: float = 0.2, b: float = 1.0) -> Tensor:

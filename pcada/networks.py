@@ -13,6 +13,8 @@ from .runtime import has_bfloat16
 LENET_SIDE, LARGEST_SIDE_FOR_LENET = 28, 48
 HIDDEN_UNITS, MLP_UNITS = 500, 128
 RESNET_18 = "resnet18.a1_in1k"
+# A table's cell is held to this many standard deviations, so that float32 cannot overflow.
+FURTHEST = 1e6
 # Inference goes through this many numbers at a time.
 BLOCK_SIZE = 2**18
 
@@ -53,7 +55,8 @@ class Scaler(nn.Module):
         self.spread.copy_(spread.where(spread > 1e-12 * mean.abs(), 1).view_as(self.spread))
 
     def forward(self, raw: Tensor) -> Tensor:
-        return ((raw - self.mean) / self.spread).float()
+        scaled = (raw - self.mean) / self.spread
+        return scaled if raw.ndim > 2 else scaled.clamp(-FURTHEST, FURTHEST).float()
 
 
 class Head(nn.Module):

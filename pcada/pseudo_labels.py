@@ -8,8 +8,9 @@ from torch import Tensor
 
 import cdot
 
+from .losses import SMOOTHING
 from .networks import Network
-from .training import BATCH_SIZE, SMOOTHING, train_on_labels
+from .training import BATCH_SIZE, train_on_labels
 
 DROPPED_SHARE = 0.1
 BALANCE_REG = 0.1

@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
+from .losses import smoothed_cross_entropy
 from .networks import Network
 from .runtime import Replayed, with_progress
 
 BATCH_SIZE = 128
-SMOOTHING = 0.1
 MAX_GRADIENT = 2.0
 # Images move by up to this share of their side. They are never turned or warped.
 MAX_SHIFT = 0.075
@@ -88,7 +87,7 @@ def train_on_labels(
 
     def loss(batch: Tensor, offsets: Tensor) -> Tensor:
         logits = network(prepare(shift(rows[batch], offsets)), fast=True).logits
-        return cross_entropy(logits, labels[batch], label_smoothing=SMOOTHING)
+        return smoothed_cross_entropy(logits, labels[batch])
 
     batches = draw_batches(len(rows), BATCH_SIZE, n_steps)
     draws = [batches, draw_offsets(rows, batches.shape)]

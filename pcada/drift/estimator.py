@@ -11,9 +11,7 @@ from ..estimator import Limits, Locating, Step
 from ..networks import Network
 from ..pseudo_labels import balanced_labels, most_confident, predicted_shares, self_train
 from ..runtime import with_progress
-from ..statistics import subsample
 from .follower import FAMILIES, NONE, Follower
-from .moments import MAX_ROWS
 
 # Past this much doubt beyond the source's own, the network's labels are not to be learned from.
 MAX_EXTRA_DOUBT = 0.1
@@ -70,7 +68,7 @@ class DriftAdapter(Locating):
         return Step(" and ".join(actions) or idle, figures=figures)
 
     def _self_train(self, model: Follower, batch: Tensor) -> bool:
-        rows = subsample(batch, MAX_ROWS)
+        rows = model.sample(batch)
         probabilities, known = model.probabilities(rows), model.shares.cpu()
         seen = predicted_shares(probabilities)
         if known[seen == 0].sum() > MAX_SHARE_ERROR:

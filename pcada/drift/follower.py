@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ..estimator import Model
 from ..networks import Network, Outputs
 from ..pseudo_labels import doubt, predicted_shares
-from ..statistics import subsample
+from ..statistics import is_typical, subsample
 from .family import Family
 from .linear import Linear
 from .moments import MAX_ROWS, Reference, sketch, thumbnails
@@ -78,10 +78,17 @@ class Follower(Model):
     def undo(self, raw: Tensor, family: str | None = None) -> Tensor:
         return self._family(family or self.family).undo(self.network.scaler(raw))
 
+    def sample(self, raw: Tensor, limit: int = MAX_ROWS) -> Tensor:
+        """Up to `limit` rows, leaving out wild ones, which would pass for a drift."""
+        rows = subsample(raw, limit)
+        if self.network.has_images:
+            return rows
+        return rows[is_typical(self.network.in_blocks(self.network.scaler, rows).cpu())]
+
     def study(self, source: Tensor, labels: Tensor, warmup: list[Tensor]) -> None:
         """Summarise the source, and let each family learn what it can from the warm-up."""
         self.shares.copy_(labels.bincount() / len(labels))
-        self.usual_doubt.fill_(doubt(self.probabilities(subsample(source, MAX_ROWS))))
+        self.usual_doubt.fill_(doubt(self.probabilities(self.sample(source))))
         rows, domains = self._thumbnails(source, 2 * MAX_ROWS), list(map(self._thumbnails, warmup))
         classes = (source[labels == k] for k in range(len(self.shares)))
         self.reference.fit(rows, torch.stack([self._thumbnails(X).mean(dim=0) for X in classes]))
@@ -94,7 +101,7 @@ class Follower(Model):
         if learn:
             for name in misfits:
                 self._family(name).reinforce(len(raw))
-        rows, accounts = subsample(raw, ROWS_TO_JUDGE), []
+        rows, accounts = self.sample(raw, ROWS_TO_JUDGE), []
         for name, value in misfits.items():
             undone = self.network.in_blocks(partial(self.undo, family=name), rows)
             for network in (self.network, self.student)[: 1 + int(self.choice[2])]:
@@ -143,7 +150,5 @@ class Follower(Model):
 
     def _thumbnails(self, raw: Tensor, limit: int = MAX_ROWS) -> Tensor:
         # The geometry is many small decompositions, which a CPU does faster than a GPU.
-        scaler = self.network.scaler
-        return self.network.in_blocks(
-            lambda rows: thumbnails(scaler(rows)), subsample(raw, limit)
-        ).cpu()
+        rows, scaler = self.sample(raw, limit), self.network.scaler
+        return self.network.in_blocks(lambda block: thumbnails(scaler(block)), rows).cpu()

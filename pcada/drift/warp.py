@@ -35,7 +35,8 @@ class Warp(Family):
             return misfit(unwarp(sketch, states, "bilinear"), reference)
 
         last = self.state.cpu()
-        starts = torch.stack([last, torch.zeros(8)])
+        lit = torch.cat([last[:6], _lighting(sketch, reference)])
+        starts = torch.stack([last, lit, pad(lit[6:], (6, 0))])
         if self.heading.any():
             path = torch.linspace(-REACH, REACH, N_POSITIONS)[:, None] * self._direction()
             along = torch.cat([misfits(states) for states in path.split(16)])
@@ -51,6 +52,13 @@ class Warp(Family):
 
     def _direction(self) -> Tensor:
         return torch.linalg.eigh(self.heading.cpu()).eigenvectors[:, -1]
+
+
+def _lighting(sketch: Tensor, reference: Tensor) -> Tensor:
+    """The log gain and the offset that would explain a batch if nothing had moved."""
+    spread, usual = ((points[1:] - points[:1]).norm() + 1e-6 for points in (sketch, reference))
+    gain = spread / usual
+    return torch.stack([gain.log(), sketch[0].mean() - gain * reference[0].mean()])
 
 
 def unwarp(images: Tensor, states: Tensor, mode: str) -> Tensor:

@@ -81,6 +81,8 @@ class _MetaLearned(SourceOnly):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
+        if self.checkpoint is not None and self.random_state is None:
+            raise ValueError("To resume from a checkpoint, random_state must be a number.")
         if self.preset not in PRESETS:
             raise ValueError(f"preset must be one of {list(PRESETS)}, not {self.preset!r}.")
 

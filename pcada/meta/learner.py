@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy, mse_loss
+from torch.nn.functional import mse_loss
 
 from ..estimator import Model
-from ..losses import joint_mmd, symmetric_cross_entropy
+from ..losses import joint_mmd, smoothed_cross_entropy, symmetric_cross_entropy
 from ..networks import Network, Outputs
 from ..statistics import subsample
-from ..training import SMOOTHING, descend, draw_batches, draw_offsets, repeat, shift, trainable
+from ..training import descend, draw_batches, draw_offsets, repeat, shift, trainable
 from .attention import Attention, masked
 from .memory import SourceMemory
 from .prototypes import Prototypes
@@ -81,9 +81,8 @@ class Learner(Model):
         """Keep what meta-testing needs of the source."""
         classes = range(self.network.n_classes)
         rows = torch.cat([subsample(torch.where(labels == k)[0], MAX_ROWS) for k in classes])
-        features = self.network.in_blocks(
-            self.features, shift(source[rows], draw_offsets(source, rows.shape))
-        )
+        shifted = shift(source[rows], draw_offsets(source, rows.shape))
+        features = self.network.in_blocks(self.features, shifted)
         self.memory.fit(features.cpu(), labels[rows])
         self.memory.shares.copy_(labels.bincount() / len(labels))
         self.start_from(features, labels[rows].to(features.device))
@@ -103,13 +102,12 @@ class Learner(Model):
         sizes = [len(source), len(target), len(centres)]
         layers = (layer.split(sizes) for layer in self.network.classify(rows, fast=True))
         on_source, on_target, on_centres = map(Outputs, *layers)
-        loss = cross_entropy(on_source.logits, labels, label_smoothing=SMOOTHING)
+        loss = smoothed_cross_entropy(on_source.logits, labels)
         loss = loss + settings.alignment * joint_mmd(on_source, on_target)
         if self.prototypes is None:
             return loss
-        return loss + annealed * settings.prototype_weight * symmetric_cross_entropy(
-            on_centres.logits
-        )
+        weight = annealed * settings.prototype_weight
+        return loss + weight * symmetric_cross_entropy(on_centres.logits)
 
     def outer_loss(
         self, source: Tensor, labels: Tensor, trajectory: Tensor, settings: Settings
@@ -122,11 +120,7 @@ class Learner(Model):
         if len(trajectory) > 1:
             earlier, later = on_targets.take(slice(-1)), on_targets.take(slice(1, None))
             distance = distance + joint_mmd(earlier, later).amax()
-        error = cross_entropy(
-            on_source.logits.flatten(0, 1),
-            labels.repeat(len(trajectory)),
-            label_smoothing=SMOOTHING,
-        )
+        error = smoothed_cross_entropy(on_source.logits.flatten(0, 1), labels.repeat(len(masks)))
         return error + settings.alignment * distance
 
     def meta_test(self, batch: Tensor, settings: Settings, n_steps: int) -> dict[str, float]:

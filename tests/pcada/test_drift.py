@@ -108,6 +108,17 @@ def test_a_turning_table_is_followed_across_a_jump_in_any_units():
     assert evaluate(pcada.DriftAdapter(), stream).online > 0.97
 
 
+@pytest.mark.parametrize("value", [100, 1e300])
+@pytest.mark.parametrize("step", [0, 2])
+def test_one_wild_row_leaves_the_others_labels(step, value):
+    stream = blob_stream(lambda X, k: X + 5 * k, range(3))
+    last = stream.domains[-1]
+    (stream.X if step == 0 else last.X)[0] = value
+    model = pcada.DriftAdapter().fit(stream.X, stream.y).adapt(last.X)
+    assert model.score(last.X[1:], last.y[1:]) == 1
+    assert model.history_[-1].status == "ok"
+
+
 def test_an_offset_is_undone_with_no_warm_up():
     stream = blob_stream(lambda X, k: X + 5 * k, range(3))
     assert evaluate(pcada.DriftAdapter(), stream).online > 0.99

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from copy import deepcopy
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -190,6 +191,16 @@ def test_the_callers_module_and_random_state_are_left_alone(tmp_path):
     with pytest.raises(ValueError, match="do not fit"):
         pcada.load(tmp_path / "model", backbone=nn.Linear(2, 5))
     assert pcada.load(tmp_path / "model", backbone=backbone).score(X, y) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [("PCAda-1", [0.9405, 0.0248, 0.0347]), ("DriftAdapter-1", [0.7473, 0.0705, 0.1822])],
+)
+def test_files_of_every_released_format_still_open(name, expected):
+    model = pcada.load(Path(__file__).parent / "saved" / f"{name}.safetensors")
+    assert model.predict_proba([[3, 1]])[0] == pytest.approx(expected, abs=1e-3)
+    assert len(model.adapt(blobs()[0]).history_) == 2
 
 
 def test_damaged_foreign_and_newer_files_are_refused(tmp_path):
