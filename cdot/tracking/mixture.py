@@ -21,6 +21,8 @@ POOLED_ROWS = 10.0
 # The share of its rows that a covariance remembers from one batch to the next. A part's own is its
 # shape, which drifts. A tied one is noise, and gains from every direction that drift has taken.
 MEMORY, TIED_MEMORY = 0.4, 0.9
+# Two Gaussians this many deviations apart barely show as two.
+LEAST_GAP = 2.5
 FORBIDDEN = 1e3
 
 
@@ -94,7 +96,7 @@ class Mixture:
     @property
     def gap(self) -> float:
         """The usual distance to a rival part, or what would just separate classes that overlap."""
-        return max(float(self.weights @ self.nearest_rivals[1]), 2.5)
+        return max(float(self.weights @ self.nearest_rivals[1]), LEAST_GAP)
 
     @property
     def row_width(self) -> int:

@@ -186,6 +186,8 @@ class Registration:
             seen = shares.mean(axis=1)
             score -= SHARES_PRICE * min(rel_entr(seen, w).sum() for w in (usual, self.last_weights))
             score -= len(usual) / len(log_likelihoods)
+        else:
+            score -= SHARES_PRICE * rel_entr(self.last_weights, usual).sum()
         return Fit(
             start,
             mixture,

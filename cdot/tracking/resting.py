@@ -15,13 +15,15 @@ Account = Literal["still", "shifted", "reshaped"]
 # The excess misfit, as a log-ratio of squared distances, that the source is allowed. Classes that
 # are not clusters get more: there a moved batch is as likely a new season as a drifted sensor.
 TOLERANCE, UNCLUSTERED_TOLERANCE = 0.15, 0.8
-STANDARD_ERRORS, LEAST_STAKE = 2.5, 0.3
+STANDARD_ERRORS, LEAST_STAKE = 3.5, 0.3
 # In nats a row: how much better than the unmoved source an account must fit.
 MOTION_PRICE = 0.05
 # The source may take over from the moving mixture only if their parts are within this share of the
 # gap between classes, and this share of their labels agree. A symmetric cloud that has turned looks
 # like the source too, and so does one in which a class hides in another.
 NEARNESS, AGREEMENT = 0.5, 0.8
+# It takes over anyway from a mixture that is so lost that it fits this many nats a row worse.
+CLEAR_LEAD = 0.3
 # While the source holds, the moving mixture is pulled back unless they agree on this share.
 LEASH = 0.85
 # The evidence of new class shares, in standard deviations, at which predictions allow for them.
@@ -54,6 +56,9 @@ def simplest_account(source: Source, batch: Batch, tracked: Fit, was_still: bool
 
     def may_take_over(rest: Rest) -> bool:
         if not source.clustered or (was_still and rest.account == "still"):
+            return True
+        lead = rest.log_likelihood - tracked.log_likelihood
+        if lead > max(CLEAR_LEAD, 10 / len(batch.points)):
             return True
         apart = tracked.mixture.means - source.mixture.means - rest.shift
         near = np.sqrt(source.mixture.mean_square(apart)) < NEARNESS * source.mixture.gap

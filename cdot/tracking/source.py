@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .experts import Experts
-from .mixture import FORBIDDEN, Mixture, normalise
+from .mixture import FORBIDDEN, LEAST_GAP, Mixture, normalise
 from .sampling import is_tame_in_source, stratified_sample
 from .selection import Form, choose_form, folds
 from .space import Space
@@ -65,6 +65,7 @@ class Source:
             mixture = form.mixture(space.embed(more[tame]), more_labels[tame])
         else:
             mixture = form.mixture(points, tame_labels)
+        clustered = _has_valleys(mixture, crossings) and _is_accurate(proba, tame_labels)
         usual = np.array([misfit[:, tame_labels == c].mean(axis=1) for c in range(proba.shape[1])])
         return cls(
             rows=summary,
@@ -72,7 +73,7 @@ class Source:
             space=space,
             mixture=_in_proportion(mixture, np.bincount(labels), np.bincount(tame_labels)),
             experts=experts,
-            clustered=_valley(crossings) < MAX_VALLEY and _is_accurate(proba, tame_labels),
+            clustered=clustered,
             temperature=max(1.0, float(np.median(margins)) / PLAIN_MARGIN),
             usual_misfit=usual,
             misfit_spread=(misfit - usual[tame_labels].T).std(axis=1),
@@ -156,10 +157,11 @@ def _crossings(mixture: Mixture, points: NDArray, parts: NDArray) -> NDArray:
     return (offsets * ways).sum(axis=1) / (gaps[parts] ** 2 + 1e-12)
 
 
-def _valley(crossings: NDArray) -> float:
-    """The density halfway between rival parts, which both sides feed, over that at their means."""
+def _has_valleys(mixture: Mixture, crossings: NDArray) -> bool:
+    """Compare the density halfway between rival parts, which both feed, with that at the means."""
     halfway, at_mean = ((np.abs(crossings - place) < 0.15).sum() for place in (0.5, 0.0))
-    return float(2 * halfway / (at_mean + 1))
+    at_most = 2 * (halfway + np.sqrt(halfway)) / (at_mean + 1)
+    return bool(at_most < MAX_VALLEY and mixture.gap > LEAST_GAP)
 
 
 def _is_accurate(proba: NDArray, labels: NDArray) -> bool:

@@ -195,7 +195,7 @@ class Track:
         still = rest is not None and rest.account == "still"
         explained = still and rest is not None and rest.fits and not n_wild
         concern = None if explained else self.health.misfit(best, n_wild)
-        if not self.source.clustered or (still and self.account == "still"):
+        if still or not self.source.clustered:
             return concern
         return concern or self.health.jump(best, batch) or rivalry(best, rivals)
 
