@@ -74,8 +74,20 @@ def corrected_fit(registration: Registration, best: Fit, present: Mixture) -> Fi
         label_fit = fit_of_labels((mixture.membership @ shares).T, batch)
         return log_likelihoods.mean() / source.temperature + 2 * label_fit
 
+    if source.temperature > 1:
+        fits = [fit for fit in fits if _is_called_for(fit, best, batch)]
     found = max([best, *fits], key=merit)
     return None if found is best else found
+
+
+def _is_called_for(fit: Fit, best: Fit, batch: Batch) -> bool:
+    """Overconfident likelihoods cannot judge a correction, so the labels must.
+
+    It has to get more of them right, in rough proportion to the rows that it would relabel.
+    """
+    old, new = (each.mixture.proba(batch.points).argmax(axis=1) for each in (best, fit))
+    old_right, new_right = ((each == batch.known)[batch.labelled].mean() for each in (old, new))
+    return bool(new_right - old_right > 0.8 * (old != new).mean())
 
 
 def _regrown(mixture: Mixture, batch: Batch) -> Mixture:

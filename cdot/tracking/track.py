@@ -86,7 +86,8 @@ class Track:
 
     def proba(self, rows: NDArray) -> NDArray:
         if self.account == "reshaped":
-            return self.mixture.proba(self.embed(rows))
+            proba = self.mixture.proba(self.embed(rows)) ** (1 / self.source.temperature)
+            return proba / proba.sum(axis=1, keepdims=True)
         return self.source.proba(rows, self.shift, self.weights)
 
     def interest(self, rows: NDArray) -> NDArray:

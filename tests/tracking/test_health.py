@@ -92,3 +92,22 @@ def test_suggestions_are_distinct_rows_and_favour_the_unsure(blobs):
     sureness = model.predict_proba(X).max(axis=1)
     assert sureness[model.suggest_labels(X, 10)].mean() < sureness.mean()
     assert sorted(model.suggest_labels(np.ones((4, 2)), 9)) == [0, 1, 2, 3]
+
+
+@pytest.mark.filterwarnings("ignore::cdot.TrackingWarning")
+def test_right_labels_do_not_harm_a_doubted_but_right_track(data_folder):
+    stream = cdot.datasets.load("gas")
+    model = cdot.CDOT().fit(stream.X, stream.y)
+    for domain in stream.domains:
+        X, y = domain.X, domain.y
+        before = model.adapt(X).score(X, y)
+        assert model.correct(X, only(y, model.suggest_labels(X, 10))).score(X, y) > before - 0.02
+
+
+@pytest.mark.parametrize("speed", [0, 0.3])
+def test_probabilities_are_calibrated_where_classes_overlap(blobs, speed):
+    model = cdot.CDOT().fit(*blobs((500, 500), centres=[(0, 0), (3, 0)]))
+    for step in range(1, 6):
+        X, y = blobs((2000, 2000), centres=[(0, 0), (3, speed * step)])
+        model.adapt(X)
+    assert model.predict_proba(X).max(axis=1).mean() == pytest.approx(model.score(X, y), abs=0.025)
