@@ -1,6 +1,7 @@
 """The passes of `passes` for float32 CUDA tensors, with the two heaviest fused by Triton."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import torch
 import triton
@@ -15,6 +16,17 @@ __all__ = ["exponentiate", "product", "rescale", "step_classes", "step_rows", "s
 
 _ROW_TILE = 2048
 _GROUP_TILE = 64, 32
+
+
+@cache
+def runs_on(device: torch.device) -> bool:
+    """Triton comes with torch, but also needs a C compiler, Python's headers and a recent GPU."""
+    ones = torch.ones(2, 2, device=device)
+    try:
+        exponentiate(ones, None, 1.0, ones[0].double())
+    except Exception:
+        return False
+    return True
 
 
 def exponentiate(logits: Array, penalty: Array | None, scale: float, potential: Array) -> Array:

@@ -153,7 +153,7 @@ def _fastest_passes(problem: Problem, dtype: Any) -> Any:
     if large and problem.target.is_cuda and dtype.itemsize == 4 and find_spec("triton"):
         from . import fused_cuda
 
-        return fused_cuda
+        return fused_cuda if fused_cuda.runs_on(problem.target.device) else passes
     return passes
 
 

@@ -60,11 +60,22 @@ def test_triton_in_its_interpreter():
     )
 
 
+def test_triton_is_passed_over_where_it_cannot_run():
+    pytest.importorskip("triton")
+    import torch
+
+    from cdot.transport import fused_cuda
+
+    assert not fused_cuda.runs_on(torch.device("cpu"))
+
+
 def test_cuda_passes_never_wait_for_the_device():
     torch = pytest.importorskip("torch")
     if not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
     from cdot.transport import fused_cuda
+
+    assert fused_cuda.runs_on(torch.device("cuda"))
 
     def without_waiting(run):
         torch.cuda.set_sync_debug_mode("error")
@@ -82,4 +93,5 @@ if __name__ == "__main__":
 
     from cdot.transport import fused_cuda
 
+    assert fused_cuda.runs_on(torch.device("cpu"))
     assert_same(run_all(fused_cuda, torch.as_tensor))
