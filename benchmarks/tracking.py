@@ -66,8 +66,17 @@ def mean_accuracy(model, name, n_seeds):
 
 def accuracy():
     header("Stream", *BUILT_IN)
-    for name, count in (N_SEEDS | {"moons, mixed units": 20}).items():
-        line(name, [mean_accuracy(method.estimator, name, count) for method in BUILT_IN.values()])
+    for name, count in N_SEEDS.items():
+        line(name, [baseline_accuracy(method, name, count) for method in BUILT_IN])
+    print(f"Moons in mixed units: {mean_accuracy(cdot.CDOT(), 'moons, mixed units', 20):.1f}")
+
+
+def baseline_accuracy(method, name, n_seeds):
+    """The group lasso is slow and keeps no state, so of a long stream it gets every fifth batch."""
+    model, data = BUILT_IN[method].estimator, stream(name, FIRST_SEED)
+    if method == "ot-group-lasso" and len(data.domains) > 50:
+        return follow(model, replace(data, domains=data.domains[2::5]))[0].mean()
+    return mean_accuracy(model, name, n_seeds)
 
 
 def ablation():
