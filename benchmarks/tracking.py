@@ -10,7 +10,7 @@ import argparse
 import resource
 import time
 import warnings
-from contextlib import ExitStack, nullcontext
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache
 from unittest.mock import patch
@@ -93,11 +93,12 @@ def ablation():
         "no logarithms": without(selection, "LOGARITHM_PRICE", 1e9),
         "no transport: each row to its likeliest part": without(registration, "ROUGH_TOL", np.inf),
         "class shares fixed": without(registration, "PLAINLY_OTHER_SHARES", np.inf),
+        "no recalibration": without(resting, "best_calibration", never_fits),
         "the source never holds": without(resting, "simplest_account", lambda *_: None),
-        "every source taken as clustered": lambda: all_clustered(),
+        "every source taken as clustered": without(source.Source, "clustered", True),
     }
     names = ["moons-long", "4CRE-V1", "MG_2C_2D", "keystroke", "gas", "weather", "mnist-pixels"]
-    names += ["swinging shares", "one hot columns"]
+    names += ["swinging shares", "one hot columns", "breast cancer, ageing sensors"]
     counts = dict.fromkeys(names, 1) | {"moons-long": 10}
     header("Variant", *names)
     for title, change in variants.items():
@@ -106,11 +107,8 @@ def ablation():
     line("`time_reg=0`", [mean_accuracy(cdot.CDOT(time_reg=0), n, counts[n]) for n in names])
 
 
-def all_clustered():
-    patches = ExitStack()
-    patches.enter_context(patch.object(source, "_has_valleys", lambda *_: True))
-    patches.enter_context(patch.object(source, "_is_accurate", lambda *_: True))
-    return patches
+def never_fits(source, batch):
+    return None, replace(resting.at_rest(source, batch), fits=False)
 
 
 def unseen():

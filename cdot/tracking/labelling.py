@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import binom, rankdata
 from sklearn.cluster import KMeans
-from sklearn.metrics.pairwise import euclidean_distances
+from sklearn.metrics.pairwise import euclidean_distances, pairwise_distances_argmin
 from sklearn.neighbors import kneighbors_graph
 from sklearn.preprocessing import normalize
 
 from .mixture import POOLED_ROWS, Mixture, normalise
 from .motion import moved, rotation
 from .registration import Batch, Fit, Registration, fit_of_labels
+from .source import Source
 
 N_NEIGHBOURS = 5
 
@@ -43,16 +44,30 @@ def contradict(batch: Batch, proba: NDArray, usual_error: float) -> bool:
     return bool(binom.sf(n_wrong - 1, batch.labelled.sum(), chances[batch.labelled].mean()) < 0.01)
 
 
+def accuracy_by_labels(batch: Batch, proba: NDArray, mixture: Mixture) -> float:
+    """Labelled rows are no random sample, so each counts for the rows that are nearest to it."""
+    points, labelled = batch.points @ mixture.whitener, np.flatnonzero(batch.labelled)
+    nearest = labelled[pairwise_distances_argmin(points, points[labelled])]
+    return float((proba.argmax(axis=1) == batch.known)[nearest].mean())
+
+
+def bear_out(batch: Batch, proba: NDArray, source: Source) -> bool:
+    """Whether the labels put the accuracy at about that on the source."""
+    chance = max(0.1, 2 * np.sqrt(source.error * (1 - source.error) / batch.labelled.sum()))
+    return bool(accuracy_by_labels(batch, proba, source.mixture) > 1 - source.error - chance)
+
+
 def doubt_after_labels(
-    doubt: str | None, batch: Batch, proba: NDArray, usual_error: float
+    doubt: str | None, batch: Batch, proba: NDArray, source: Source
 ) -> str | None:
-    """Labels that agree with the track settle a doubt, if they reach most classes of the batch."""
-    if contradict(batch, proba, usual_error + 0.1):
+    """Labels settle a doubt if they agree with the track, and reach most classes of the batch."""
+    if contradict(batch, proba, source.error + 0.1):
         return "the labels given contradict the track"
     predicted = proba.argmax(axis=1)
     present = np.flatnonzero(np.bincount(predicted) > 0.2 * len(proba) / proba.shape[1])
-    confirmed = predicted[predicted == batch.known]
-    return None if np.isin(present, confirmed).mean() >= 0.75 else doubt
+    if doubt is None or np.isin(present, predicted[predicted == batch.known]).mean() < 0.75:
+        return doubt
+    return None if bear_out(batch, proba, source) else doubt
 
 
 def corrected_fit(registration: Registration, best: Fit, present: Mixture) -> Fit | None:
@@ -83,11 +98,11 @@ def corrected_fit(registration: Registration, best: Fit, present: Mixture) -> Fi
 def _is_called_for(fit: Fit, best: Fit, batch: Batch) -> bool:
     """Overconfident likelihoods cannot judge a correction, so the labels must.
 
-    It has to get more of them right, in rough proportion to the rows that it would relabel.
+    The accuracy that it gains must be at least half the share of the rows that it would relabel.
     """
-    old, new = (each.mixture.proba(batch.points).argmax(axis=1) for each in (best, fit))
-    old_right, new_right = ((each == batch.known)[batch.labelled].mean() for each in (old, new))
-    return bool(new_right - old_right > 0.8 * (old != new).mean())
+    old, new = (each.mixture.proba(batch.points) for each in (best, fit))
+    before, after = (accuracy_by_labels(batch, proba, best.mixture) for proba in (old, new))
+    return bool(after - before > (old.argmax(axis=1) != new.argmax(axis=1)).mean() / 2)
 
 
 def _regrown(mixture: Mixture, batch: Batch) -> Mixture:

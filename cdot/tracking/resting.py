@@ -1,4 +1,4 @@
-"""The simplest accounts of a batch: nothing has moved, or everything has shifted together."""
+"""The simplest accounts of a batch: the source as it was, shifted, or read by changed sensors."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -6,11 +6,12 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from .calibration import Calibration
 from .mixture import normalise, without_outliers
 from .registration import Batch, Fit, estimate_weights, share_evidence
 from .source import Source
 
-Account = Literal["still", "shifted", "reshaped"]
+Account = Literal["still", "shifted", "recalibrated", "reshaped"]
 
 # The excess misfit, as a log-ratio of squared distances, that the source is allowed. Classes that
 # are not clusters get more: there a moved batch is as likely a new season as a drifted sensor.
@@ -46,13 +47,14 @@ class Rest:
     labels: NDArray
     excess: float
     fits: bool
+    calibration: Calibration | None = None
 
     def agreement(self, fit: Fit) -> float:
         return float((self.labels == fit.labels).mean())
 
 
 def simplest_account(source: Source, batch: Batch, tracked: Fit, was_still: bool) -> Rest | None:
-    """The unmoved source if it explains the batch, else the shifted one, else None."""
+    """The first that explains the batch, of the unmoved, shifted and recalibrated source."""
 
     def may_take_over(rest: Rest) -> bool:
         if not source.clustered or (was_still and rest.account == "still"):
@@ -72,9 +74,33 @@ def simplest_account(source: Source, batch: Batch, tracked: Fit, was_still: bool
     gains = shifted.log_likelihood > still.log_likelihood + MOTION_PRICE
     if not source.clustered:
         return shifted if gains and shifted.excess < still.excess / 2 else still
-    if not (shifted.fits and may_take_over(shifted)):
-        return None
-    return still if not gains and may_take_over(still) else shifted
+    if shifted.fits and may_take_over(shifted):
+        return still if not gains and may_take_over(still) else shifted
+    # Free gains can mimic a small motion, so they must explain more than the motion does.
+    rest = best_calibration(source, batch)[1]
+    gains = rest.log_likelihood > tracked.log_likelihood + MOTION_PRICE
+    return rest if rest.fits and gains and may_take_over(rest) else None
+
+
+def best_calibration(source: Source, batch: Batch) -> tuple[Calibration, Rest]:
+    """The change of sensors under which the unmoved source fits best, and that fit."""
+    space, found = source.space, []
+    for calibration in Calibration.candidates(space, source.quantiles, batch.rows):
+        rows = calibration.undo(batch.rows)
+        points = space.embed(rows)
+        rest = at_rest(source, Batch(rows, points, batch.known))
+        # Likelihoods compare only as densities of the batch's own points.
+        stretch = (space.log_jacobian(rows) - space.log_jacobian(batch.rows)).mean()
+        stretch -= np.log(calibration.gains[space.columns]).sum()
+        rest = replace(
+            rest,
+            account="recalibrated",
+            shift=(batch.points - points).mean(axis=0),
+            log_likelihood=rest.log_likelihood + stretch,
+            calibration=calibration,
+        )
+        found.append((calibration, rest))
+    return max(found, key=lambda pair: pair[1].log_likelihood)
 
 
 def at_rest(source: Source, batch: Batch, tracked: Fit | None = None) -> Rest:
@@ -82,7 +108,10 @@ def at_rest(source: Source, batch: Batch, tracked: Fit | None = None) -> Rest:
     mixture, points = source.mixture, batch.points
     weights, shift = mixture.weights, np.zeros(points.shape[1])
     free_shares = tracked is None or tracked.free_shares
-    if tracked is not None:
+    if tracked is not None and not source.clustered:
+        # Without clusters, a shift would pass for new class shares.
+        free_shares, shift = False, points.mean(axis=0) - weights @ mixture.means
+    elif tracked is not None:
         weights = tracked.mixture.weights
         shift = tracked.shares.mean(axis=1) @ (tracked.mixture.means - mixture.means)
     score = mixture.scorer(points)

@@ -1,4 +1,4 @@
-"""Everything that the labelled source teaches. It never changes after `fit`."""
+"""Everything that the labelled source teaches."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from .calibration import quantiles
 from .experts import Experts
 from .mixture import FORBIDDEN, LEAST_GAP, Mixture, normalise
 from .sampling import is_tame_in_source, stratified_sample
@@ -28,8 +29,9 @@ class Source:
     ----------
     rows, labels : the summary, in the user's units.
     mixture : weighted by the class shares of the whole source.
-    clustered : whether valleys separate the classes. If not, unlabelled rows cannot show where a
-        boundary has gone.
+    quantiles : of each column, in the whole source.
+    distinct : whether the mixture tells the classes apart.
+    valley : how many rows have been seen halfway between rival parts, and at the parts' means.
     temperature : what to divide log-likelihoods by before weighing them against priors.
     usual_misfit, misfit_spread : `misfits` of held-out rows: the mean by class, and the spread.
     error : the experts' held-out error rate.
@@ -40,7 +42,9 @@ class Source:
     space: Space
     mixture: Mixture
     experts: Experts
-    clustered: bool
+    quantiles: NDArray
+    distinct: bool
+    valley: NDArray
     temperature: float
     usual_misfit: NDArray
     misfit_spread: NDArray
@@ -65,7 +69,6 @@ class Source:
             mixture = form.mixture(space.embed(more[tame]), more_labels[tame])
         else:
             mixture = form.mixture(points, tame_labels)
-        clustered = _has_valleys(mixture, crossings) and _is_accurate(proba, tame_labels)
         usual = np.array([misfit[:, tame_labels == c].mean(axis=1) for c in range(proba.shape[1])])
         return cls(
             rows=summary,
@@ -73,12 +76,33 @@ class Source:
             space=space,
             mixture=_in_proportion(mixture, np.bincount(labels), np.bincount(tame_labels)),
             experts=experts,
-            clustered=clustered,
+            quantiles=quantiles(rows[:: 1 + len(rows) // max_rows]),
+            distinct=mixture.gap > LEAST_GAP and _is_accurate(proba, tame_labels),
+            valley=_valley(crossings),
             temperature=max(1.0, float(np.median(margins)) / PLAIN_MARGIN),
             usual_misfit=usual,
             misfit_spread=(misfit - usual[tame_labels].T).std(axis=1),
             error=error,
         )
+
+    @property
+    def clustered(self) -> bool:
+        """Whether valleys part the classes. If not, no batch can show where a boundary has gone.
+
+        Both rival parts feed the density halfway between them.
+        """
+        halfway, at_mean = self.valley
+        return self.distinct and bool(2 * (halfway + np.sqrt(halfway)) < MAX_VALLEY * (at_mean + 1))
+
+    def having_seen(self, points: NDArray) -> Self:
+        """A small source may be too few rows to show its valleys. Unlabelled ones count as well."""
+        mixture = self.mixture
+        # Many small parts find dips in any cloud, given enough rows.
+        if self.clustered or not self.distinct or mixture.has_split_classes:
+            return self
+        points = points - points.mean(axis=0) + mixture.weights @ mixture.means
+        crossings = _crossings(mixture, points, mixture.log_joint(points).argmax(axis=0))
+        return replace(self, valley=self.valley + _valley(crossings))
 
     def proba(self, rows: NDArray, shift: NDArray, weights: NDArray) -> NDArray:
         """Class probabilities of rows that have only shifted, with parts in the given shares."""
@@ -157,11 +181,8 @@ def _crossings(mixture: Mixture, points: NDArray, parts: NDArray) -> NDArray:
     return (offsets * ways).sum(axis=1) / (gaps[parts] ** 2 + 1e-12)
 
 
-def _has_valleys(mixture: Mixture, crossings: NDArray) -> bool:
-    """Compare the density halfway between rival parts, which both feed, with that at the means."""
-    halfway, at_mean = ((np.abs(crossings - place) < 0.15).sum() for place in (0.5, 0.0))
-    at_most = 2 * (halfway + np.sqrt(halfway)) / (at_mean + 1)
-    return bool(at_most < MAX_VALLEY and mixture.gap > LEAST_GAP)
+def _valley(crossings: NDArray) -> NDArray:
+    return np.array([(np.abs(crossings - place) < 0.15).sum() for place in (0.5, 0.0)])
 
 
 def _is_accurate(proba: NDArray, labels: NDArray) -> bool:

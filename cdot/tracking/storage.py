@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from ..files import replacing
+from .calibration import Calibration
 from .experts import Experts
 from .health import Health, Signs
 from .mixture import Mixture
@@ -32,6 +33,7 @@ FORMAT = 1
 RECORDS = {
     record.__name__: record
     for record in (
+        Calibration,
         Experts,
         Health,
         Mixture,

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import labelling, resting
+from .calibration import Calibration
 from .coupling import Solver
 from .health import Health, Signs, rivalry
 from .mixture import Mixture, normalise, without_outliers
@@ -21,10 +22,13 @@ from .source import Source
 REASONS: dict[Account, str] = {
     "still": "the batch looks like the source",
     "shifted": "the classes have shifted together",
+    "recalibrated": "the columns have changed their zeros or gains",
     "reshaped": "the classes were followed as they moved",
 }
 # In nats a row: the head starts of a velocity that has forecast well, and of the source's shape.
 MOMENTUM_CREDIT, SHAPE_CREDIT = 0.1, 0.05
+# In standard deviations a column.
+SMALL_RECALIBRATION = 0.4
 
 
 @dataclass(frozen=True)
@@ -32,8 +36,8 @@ class Track:
     """Where the classes are now.
 
     `mixture` follows every batch. It labels rows only when the `account` is "reshaped": while the
-    source, moved by `shift` and weighted by `weights`, explains the batches, its experts do.
-    `overruled` is set while labels have shown the source's experts to be wrong.
+    source, moved by `shift` or read through `calibration`, and weighted by `weights`, explains the
+    batches, its experts do. `overruled` is set while labels have shown them to be wrong.
     """
 
     source: Source
@@ -43,6 +47,7 @@ class Track:
     account: Account
     shift: NDArray
     weights: NDArray
+    calibration: Calibration | None = None
     overruled: bool = False
 
     @classmethod
@@ -56,7 +61,7 @@ class Track:
     @cached_property
     def present(self) -> Mixture:
         """The mixture as the current account has it."""
-        if self.account == "reshaped":
+        if self.account in ("recalibrated", "reshaped"):
             return self.mixture
         return self.source.mixture.at(self.source.mixture.means + self.shift, self.weights)
 
@@ -70,8 +75,7 @@ class Track:
 
     @property
     def mapped(self) -> NDArray:
-        source = self.source
-        return self._carry(source.rows, source.mixture, self.present, source.labels)
+        return self.carry(self.source.rows, self.source.labels)
 
     @property
     def in_doubt(self) -> bool:
@@ -88,6 +92,8 @@ class Track:
         if self.account == "reshaped":
             proba = self.mixture.proba(self.embed(rows)) ** (1 / self.source.temperature)
             return proba / proba.sum(axis=1, keepdims=True)
+        if self.calibration:
+            rows = self.calibration.undo(rows)
         return self.source.proba(rows, self.shift, self.weights)
 
     def interest(self, rows: NDArray) -> NDArray:
@@ -96,14 +102,18 @@ class Track:
             return np.ones(len(rows))
         return 1.1 - self.proba(rows).max(axis=1)
 
-    def carry(self, rows: NDArray) -> NDArray:
-        return self._carry(rows, self.source.mixture, self.present)
+    def carry(self, rows: NDArray, labels: NDArray | None = None) -> NDArray:
+        if self.calibration:
+            return self.calibration.apply(rows)
+        return self._carry(rows, self.source.mixture, self.present, labels)
 
     def carry_back(self, rows: NDArray) -> NDArray:
+        if self.calibration:
+            return self.calibration.undo(rows)
         return self._carry(rows, self.present, self.source.mixture)
 
     def forecast(self) -> Self:
-        if self.account == "still" or not self.momentum.is_useful:
+        if self.account in ("still", "recalibrated") or not self.momentum.is_useful:
             return self
         shift = self.shift + self.mixture.weights @ self.momentum.velocity
         return replace(self, mixture=self._ahead(), shift=shift)
@@ -121,14 +131,15 @@ class Track:
         overruled, rest = self._is_overruled(batch, best), None
         if not overruled:
             rest = resting.simplest_account(self.source, batch, best, self.account == "still")
-        track = replace(self._follow(batch, best, rest), overruled=overruled)
+        source = self.source.having_seen(batch.points)
+        track = replace(self._follow(batch, best, rest), source=source, overruled=overruled)
         if corrected:
             track = replace(track, momentum=Momentum.none(self.mixture))
 
         doubt = self.health.doubt or self._concern(batch, best, rivals, rest, (~usable).sum())
         proba = track.proba(batch.rows)
         if batch.labelled.any():
-            doubt = labelling.doubt_after_labels(doubt, batch, proba, self.source.error)
+            doubt = labelling.doubt_after_labels(doubt, batch, proba, source)
         track = replace(track, health=self.health.after(best, doubt))
         return track, StepReport(
             status="ok" if doubt is None else "uncertain",
@@ -160,7 +171,9 @@ class Track:
         batch = registration.batch
         if not batch.labelled.any():
             return None
-        wrong = labelling.contradict(batch, best.mixture.proba(batch.points), self.source.error)
+        source, proba = self.source, best.mixture.proba(batch.points)
+        wrong = labelling.contradict(batch, proba, source.error)
+        wrong = wrong or not labelling.bear_out(batch, proba, source)
         if wrong or self.in_doubt or self.health.jump(best, batch) or self.health.misfit(best, 0):
             return labelling.corrected_fit(registration, best, self.mixture)
         return None
@@ -168,10 +181,12 @@ class Track:
     def _is_overruled(self, batch: Batch, best: Fit) -> bool:
         if not batch.labelled.any():
             return self.overruled
-        source, shift = self.source, self.shift
-        if self.account != "still":
+        source, rows, shift = self.source, batch.rows, 0 * self.shift
+        if self.calibration:
+            rows = resting.best_calibration(source, batch)[0].undo(rows)
+        elif self.account != "still":
             shift = resting.at_rest(source, batch, best).shift
-        proba = source.proba(batch.rows, shift, source.mixture.weights)
+        proba = source.proba(rows, shift, source.mixture.weights)
         n_right = [
             (each.argmax(axis=1) == batch.known).sum()
             for each in (proba, best.mixture.proba(batch.points))
@@ -180,11 +195,18 @@ class Track:
         return beaten and (self.overruled or labelling.contradict(batch, proba, source.error))
 
     def _follow(self, batch: Batch, fit: Fit, rest: resting.Rest | None) -> Self:
-        track = replace(self, account="reshaped")
+        track = replace(self, account="reshaped", calibration=None)
         if rest is not None:
             fit = resting.leashed(self.source, batch, fit, rest)
             weights = resting.trusted_weights(self.source, rest)
-            track = replace(self, account=rest.account, shift=rest.shift, weights=weights)
+            shift = 0 * rest.shift if rest.calibration else rest.shift
+            track = replace(
+                self,
+                account=rest.account,
+                shift=shift,
+                weights=weights,
+                calibration=rest.calibration,
+            )
         shares = without_outliers(fit.shares, fit.distances)[0]
         momentum = self.momentum.after(self.mixture, fit.mixture.means)
         return replace(track, mixture=fit.mixture.renewed(batch.points, shares), momentum=momentum)
@@ -193,12 +215,21 @@ class Track:
         self, batch: Batch, best: Fit, rivals: list[Fit], rest: resting.Rest | None, n_wild: int
     ) -> str | None:
         """Why this step cannot be trusted, if there is a reason."""
-        still = rest is not None and rest.account == "still"
-        explained = still and rest is not None and rest.fits and not n_wild
-        concern = None if explained else self.health.misfit(best, n_wild)
-        if still or not self.source.clustered:
+        if rest is not None and (rest.account == "still" or self._is_near(rest.calibration)):
+            return None if rest.fits and not n_wild else self.health.misfit(best, n_wild)
+        concern = self.health.misfit(best, n_wild)
+        if not self.source.clustered:
             return concern
         return concern or self.health.jump(best, batch) or rivalry(best, rivals)
+
+    def _is_near(self, calibration: Calibration | None) -> bool:
+        """A small change of the sensors is no jump, however far it moves the rows' logarithms."""
+        if calibration is None:
+            return False
+        rows, columns = self.source.rows, self.source.space.columns
+        moves = (calibration.apply(rows) - self.mapped)[:, columns]
+        spreads = (rows.std(axis=0) * calibration.gains)[columns]
+        return bool(np.mean((moves / (spreads + 1e-300)) ** 2) < SMALL_RECALIBRATION**2)
 
     def _reason(self, track: "Track") -> str:
         if track.health.doubt is None:

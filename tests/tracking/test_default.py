@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
-from sklearn.datasets import make_classification
+from sklearn.datasets import load_breast_cancer, make_classification
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
@@ -41,6 +41,38 @@ def test_a_symmetric_cloud_that_turns_is_not_taken_for_the_source(blobs):
     for angle in range(15, 200, 15):
         batch, truth = blobs([25] * 4, centres=rotate_points(square, angle))
         assert model.adapt(batch).score(batch, truth) == 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_batches_show_the_valleys_that_a_small_source_cannot(seed):
+    rng, corners = np.random.default_rng(seed), np.array([[2.1, 0], [0, 2.1], [-2.1, 0], [0, -2.1]])
+
+    def draw(n, step):
+        y = np.arange(n) % 4
+        centres = rotate_points(corners, 3 * step) * (1 + step / 20)
+        return centres[y] + rng.standard_normal((n, 2)), y
+
+    model = cdot.CDOT().fit(*draw(200, 0), warmup=[draw(400, step)[0] for step in range(1, 31)])
+    assert model.score(*draw(1000, 30)) > 0.98
+
+
+@pytest.mark.parametrize(("gain", "offset"), [(0, 2), (0.4, 1)])
+def test_follows_skewed_sensors_whose_zeros_and_gains_drift(gain, offset, tmp_path):
+    """The columns are tracked as logarithms, and the offsets carry some of them through zero."""
+    X, y = load_breast_cancer(return_X_y=True)
+    rates = np.random.default_rng(0).standard_normal((2, X.shape[1]))
+
+    def read(rows, time):
+        return rows * np.exp(gain * time * rates[0]) + offset * time * rates[1] * X.std(axis=0)
+
+    batches = [read(X[1::2], time) for time in np.linspace(0.1, 1, 10)]
+    result = cdot.fit_sequence(X[::2], y[::2], batches)
+    assert min((labels == y[1::2]).mean() for labels in result.labels) > 0.93
+    assert {step.status for step in result.steps} == {"ok"}
+    assert np.abs((result.mapped[-1] - read(X[::2], 1)) / batches[-1].std(axis=0)).mean() < 0.15
+    result.model.save(tmp_path / "model")
+    model = cdot.load(tmp_path / "model")
+    np.testing.assert_allclose(model.inverse_transform(model.transform(X)), X, atol=1e-9)
 
 
 @pytest.mark.filterwarnings("ignore::cdot.TrackingWarning")

@@ -95,13 +95,22 @@ def test_suggestions_are_distinct_rows_and_favour_the_unsure(blobs):
 
 
 @pytest.mark.filterwarnings("ignore::cdot.TrackingWarning")
-def test_right_labels_do_not_harm_a_doubted_but_right_track(data_folder):
+@pytest.mark.parametrize(("n_labels", "least"), [(10, 0.8), (30, 0.9)])
+def test_right_labels_mend_a_real_stream_and_never_harm_it(data_folder, n_labels, least):
     stream = cdot.datasets.load("gas")
     model = cdot.CDOT().fit(stream.X, stream.y)
     for domain in stream.domains:
         X, y = domain.X, domain.y
         before = model.adapt(X).score(X, y)
-        assert model.correct(X, only(y, model.suggest_labels(X, 10))).score(X, y) > before - 0.02
+        after = model.correct(X, only(y, model.suggest_labels(X, n_labels))).score(X, y)
+        assert after > max(least, before - 0.02)
+
+
+def test_labels_that_are_a_third_wrong_settle_no_doubt(jumped):
+    model, ((X, y), *_) = jumped
+    known, asked = np.full(len(y), None), model.suggest_labels(X, 18)
+    known[asked] = y[asked] ^ (np.arange(18) % 3 == 0)
+    assert model.correct(X, known).history_[-1].status == "uncertain"
 
 
 @pytest.mark.parametrize("speed", [0, 0.3])
