@@ -2,25 +2,22 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
-import numba
 import numpy as np
 from numba.extending import overload, register_jitable
 
 from .arrays import Array, namespace
-from .intrinsics import exp2, larger
+from .intrinsics import OPTIONS, compiled, exp2, larger
 from .pace import Pace, row_curvature, row_sensitivity, stride
 from .passes import LOG_FLOOR, RowState
 from .regularizers import SMOOTHING
 from .threads import ROWS_PER_PARTIAL_SUM, share_out
 
-_OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy"}
-_compile = numba.njit(nogil=True, cache=True, **_OPTIONS)
+_LONG_ENOUGH = 2048
 
 overload(namespace)(lambda array: lambda array: np)
 for _formula in stride, row_curvature, row_sensitivity:
-    register_jitable(**_OPTIONS)(_formula)
+    register_jitable(**OPTIONS)(_formula)
 
 
 def product(left: Array, right: Array, out: Array) -> None:
@@ -76,7 +73,7 @@ def step_rows(
     )
 
 
-@_compile
+@compiled
 def _exponentiate(
     start: int,
     stop: int,
@@ -86,24 +83,30 @@ def _exponentiate(
     potential: Array,
     peaks: Array,
 ) -> int:
-    real = logits.dtype.type
+    real, width = logits.dtype.type, logits.shape[1]
+    done = start
     for i in range(start, stop):
         row = logits[i]
         if len(penalty):
             row_penalty = penalty[i]
-            for j in range(len(row)):
+            for j in range(width):
                 row[j] -= row_penalty[j]
         peak = real(-np.finfo(real).max)
-        for j in range(len(row)):
+        for j in range(width):
             row[j] = scale * row[j] + potential[j]
             peak = larger(peak, row[j])
         peaks[i] = peak
-        for j in range(len(row)):
-            row[j] = exp2(larger(row[j] - peak, real(LOG_FLOOR)) * real(1 / math.log(2)))
+        for j in range(width):
+            row[j] -= peak
+        # Short rows go together, or the ends that no vector covers would take most of the time.
+        if (i + 1 - done) * width >= _LONG_ENOUGH or i + 1 == stop:
+            entries, done = logits.reshape(-1)[done * width : (i + 1) * width], i + 1
+            for j in range(len(entries)):
+                entries[j] = exp2(larger(entries[j], real(LOG_FLOOR)) * real(1 / math.log(2)))
     return 0
 
 
-@_compile
+@compiled
 def _sweep(
     start: int, stop: int, kernel: Array, row_weights: Array, scaling: Array, row_sums: Array
 ) -> Array:
@@ -131,7 +134,7 @@ def _sweep(
     return column_sums
 
 
-@_compile
+@compiled
 def _rescale(start: int, stop: int, kernel: Array, u: Array, v: Array) -> int:
     for i in range(start, stop):
         row, scaling = kernel[i], u[i]
@@ -140,7 +143,7 @@ def _rescale(start: int, stop: int, kernel: Array, u: Array, v: Array) -> int:
     return 0
 
 
-@_compile
+@compiled
 def _step_classes(
     start: int,
     stop: int,
@@ -188,7 +191,7 @@ def _step_classes(
     return sums
 
 
-@_compile
+@compiled
 def _step_rows(
     start: int,
     stop: int,

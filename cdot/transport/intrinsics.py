@@ -1,4 +1,4 @@
-"""Two operations for compiled loops, in forms that LLVM can vectorise."""
+"""How loops are compiled, and two operations in forms that LLVM can vectorise."""
 
 import math
 from collections.abc import Callable
@@ -9,6 +9,8 @@ import numpy as np
 from llvmlite import ir
 from numba import extending
 
+OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy"}
+compiled = numba.njit(nogil=True, cache=True, **OPTIONS)
 intrinsic: Any = extending.intrinsic
 
 

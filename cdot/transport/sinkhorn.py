@@ -3,17 +3,18 @@
 import math
 from collections.abc import Sequence
 from importlib.util import find_spec
+from itertools import count
 from typing import Any
 
 import numpy as np
 
-from . import passes
+from . import passes, steps
 from .anderson import Anderson
 from .arrays import Array, cast, namespace, safe_log
 from .problem import Problem
 
 _LARGEST_LOG_SCALING = 15.0
-_ROUNDS = 40
+_MOST_SWEEPS = 160
 _WORTH_COMPILING = 100_000
 _BLUNT = 30.0
 _ANNEALING_RATE = 4.0
@@ -29,13 +30,13 @@ class Sinkhorn:
     def __init__(self, problem: Problem, dtype: Any) -> None:
         self.problem, self.dtype = problem, dtype
         self.xp = xp = namespace(problem.target)
-        self.passes = _fastest_passes(problem, dtype)
+        self.passes, self._steps = _back_end(problem, dtype)
         self.kernel = xp.empty(problem.shape, dtype=dtype, device=problem.target.device)
         self.error = math.inf
         """The L1 distance from the column sums to their weights."""
         self._sweeps = _sweeps_per_round(self.kernel)
         self._noise = 4 * float(xp.finfo(dtype).eps)
-        self._anderson = Anderson(problem.target_weights, self._noise)
+        self._anderson = Anderson(problem.target_weights, self._noise, self._steps)
         self._target = cast(problem.target, dtype)
         self._pull = 2 * cast(problem.source, dtype) if problem.cost is None else None
         self._scale = 1.0
@@ -74,30 +75,41 @@ class Sinkhorn:
             # A constant in the potential changes no plan, but a large one would round it.
             self._next = self._next - self.problem.target_weights @ self._next
         tolerance = max(tolerance, self._noise)
-        for _ in range(_ROUNDS):
+        for sweeps in count(self._sweeps, self._sweeps):
             start = self._next
             image = self._round(start)
             if self.error <= tolerance:
                 self._next = image
                 return
             self._next = self._anderson.propose(start, image, self.dual)
+            if sweeps >= _MOST_SWEEPS and not self._anderson.fell_back:
+                return
 
     def _round(self, potential: Array) -> Array:
         """Sweep a few times from a column potential, and return the one that comes next."""
         xp, a, b = self.xp, self.problem.source_weights, self.problem.target_weights
-        if self._absorbed is None or abs(potential - self._absorbed).max() > _LARGEST_LOG_SCALING:
+        if self._absorbed is None:
             self._absorb(potential)
-        following = xp.exp(potential - self._absorbed)
-        for _ in range(self._sweeps):
-            self.column_scaling = following
-            self.row_sums, column_sums = self.passes.sweep(self.kernel, a, following)
-            following = b / column_sums
-        log_scaling = xp.log(self.column_scaling)
-        self.error = float(abs(self.column_scaling * column_sums - b).sum())
-        if self._sweeps > 1 and abs(log_scaling).max() > _LARGEST_LOG_SCALING:
+        scaling, reach = self._steps.lift(potential, self._absorbed)
+        if reach > _LARGEST_LOG_SCALING:
+            self._absorb(potential)
+            scaling = xp.ones_like(scaling)
+        if self._sweeps > 1:
+            for _ in range(self._sweeps - 1):
+                scaling = b / self.passes.sweep(self.kernel, a, scaling)[1]
+            potential = self._absorbed + xp.log(scaling)
+        self.column_scaling = scaling
+        self.row_sums, column_sums = self.passes.sweep(self.kernel, a, scaling)
+        image, error, dual = self._steps.appraise(
+            a, b, potential, scaling, self.row_sums, column_sums
+        )
+        self.error, self.dual = float(error), self._absorbed_dual + float(dual)
+        if (
+            self._sweeps > 1
+            and self._steps.lift(potential, self._absorbed)[1] > _LARGEST_LOG_SCALING
+        ):
             self.error = 2.0  # such a scaling may have lifted the kernel's floor into the plan
-        self.dual = self._absorbed_dual + float(b @ log_scaling - a @ xp.log(self.row_sums))
-        return self._absorbed + xp.log(following)
+        return image
 
     def _absorb(self, potential: Array) -> None:
         """Build the kernel afresh, with the potential inside it."""
@@ -113,8 +125,8 @@ class Sinkhorn:
         first = self._dense[0] if self._dense else None
         self._peaks = self.passes.exponentiate(self.kernel, first, self._scale, potential)
         self._absorbed = potential
-        a, b = self.problem.source_weights, self.problem.target_weights
-        self._absorbed_dual = float(b @ potential + a @ (safe_log(a) - self._peaks)) - 1
+        a = self.problem.source_weights
+        self._absorbed_dual = float(a @ (safe_log(a) - self._peaks)) - 1
 
     @property
     def row_scaling(self) -> Array:
@@ -144,20 +156,23 @@ class Sinkhorn:
         return plan
 
 
-def _fastest_passes(problem: Problem, dtype: Any) -> Any:
+def _back_end(problem: Problem, dtype: Any) -> tuple[Any, Any]:
+    """The fastest forms of `passes` and of `steps` for this kind of array."""
     if isinstance(problem.target, np.ndarray):
-        from . import fused
+        from . import fused, fused_steps
 
-        return fused
+        return fused, fused_steps
     large = math.prod(problem.shape) >= _WORTH_COMPILING
     if large and problem.target.is_cuda and dtype.itemsize == 4 and find_spec("triton"):
         from . import fused_cuda
 
-        return fused_cuda if fused_cuda.runs_on(problem.target.device) else passes
-    return passes
+        if fused_cuda.runs_on(problem.target.device):
+            return fused_cuda, steps
+    return passes, steps
 
 
 def _sweeps_per_round(kernel: Array) -> int:
     """As many as take about the time of the bookkeeping between rounds."""
-    entries = 300_000 if isinstance(kernel, np.ndarray) else 500_000_000
-    return max(1, min(entries // math.prod(kernel.shape), 4))
+    if isinstance(kernel, np.ndarray):
+        return 1
+    return max(1, min(500_000_000 // math.prod(kernel.shape), 4))

@@ -1,4 +1,4 @@
-"""The fused passes against the plain ones that define them."""
+"""The fused passes and steps against the plain ones that define them."""
 
 import os
 import subprocess
@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from cdot.transport import fused, passes
+from cdot.transport import fused, fused_steps, passes, steps
 from cdot.transport.pace import Pace
 
 CLASSES = slice(0, 1), slice(1, 70), slice(70, 131)
@@ -47,6 +47,30 @@ def assert_same(results, dtype="float32"):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_numba(dtype):
     assert_same(run_all(fused, np.asarray, dtype), dtype)
+
+
+def run_steps(module, convert):
+    """Three rounds of Anderson's history, then an extrapolation that is cut and one that is not."""
+    rng, (n, m) = np.random.default_rng(0), (31, 19)
+
+    def vectors(count, size=m):
+        return [convert(rng.uniform(0.5, 2, size)) for _ in range(count)]
+
+    a, row_sums = vectors(2, n)
+    history = *vectors(1), convert(np.zeros((2, 5, m))), convert(np.zeros((5, 5)))
+    for slot in range(3):
+        module.learn(*history, slot, *vectors(4))
+    results = [*history, *module.lift(*vectors(2))]
+    results += module.appraise(a, *vectors(3), row_sums, *vectors(1))
+    for radius in 0.01, 100.0:
+        results += module.extrapolate(*history, 3, *vectors(2), radius)
+    return [np.array(item if isinstance(item, float) else item.tolist()) for item in results]
+
+
+def test_compiled_steps(to_backend):
+    compiled, plain = run_steps(fused_steps, np.asarray), run_steps(steps, to_backend)
+    for result, expected in zip(compiled, plain, strict=True):
+        np.testing.assert_allclose(result, expected, rtol=1e-10, atol=1e-12)
 
 
 def test_every_back_end(to_backend):

@@ -1,0 +1,108 @@
+"""The functions of `steps`, for NumPy arrays: each one compiled call."""
+
+import math
+
+import numpy as np
+
+from .arrays import Array
+from .intrinsics import compiled, exp2, larger
+from .steps import RIDGE
+
+
+@compiled
+def lift(potential: Array, absorbed: Array) -> tuple[Array, float]:
+    scaling, reach = np.empty(len(potential)), 0.0
+    for j in range(len(potential)):
+        missing = potential[j] - absorbed[j]
+        reach = larger(reach, abs(missing))
+        scaling[j] = exp2(-larger(-larger(missing, -700.0), -700.0) * (1 / math.log(2)))
+    return scaling, reach
+
+
+@compiled
+def appraise(
+    a: Array, b: Array, potential: Array, scaling: Array, row_sums: Array, column_sums: Array
+) -> tuple[Array, float, float]:
+    image, error, dual = np.empty(len(b)), 0.0, 0.0
+    for j in range(len(b)):
+        mass = scaling[j] * column_sums[j]
+        image[j] = potential[j] + math.log(b[j] / mass)
+        error += abs(mass - b[j])
+        dual += b[j] * potential[j]
+    for i in range(len(a)):
+        dual -= a[i] * math.log(row_sums[i])
+    return image, error, dual
+
+
+@compiled
+def learn(
+    weights: Array,
+    changes: Array,
+    gram: Array,
+    slot: int,
+    last_point: Array,
+    last_image: Array,
+    point: Array,
+    image: Array,
+) -> None:
+    residual_change, image_change = changes[0, slot], changes[1, slot]
+    for j in range(len(point)):
+        image_change[j] = image[j] - last_image[j]
+        residual_change[j] = image_change[j] - (point[j] - last_point[j])
+    scale = (_inner(weights, residual_change, residual_change) + 1e-100) ** -0.5
+    for j in range(len(point)):
+        residual_change[j] *= scale
+        image_change[j] *= scale
+    for k in range(len(gram)):
+        gram[slot, k] = gram[k, slot] = _inner(weights, changes[0, k], residual_change)
+    gram[slot, slot] = 1 + RIDGE
+
+
+@compiled
+def extrapolate(
+    weights: Array,
+    changes: Array,
+    gram: Array,
+    known: int,
+    point: Array,
+    image: Array,
+    radius: float,
+) -> tuple[Array, float]:
+    work, system = np.empty(len(point)), np.empty((known, known + 1))
+    for j in range(len(work)):
+        work[j] = image[j] - point[j]
+    for k in range(known):
+        system[k, known] = _inner(weights, changes[0, k], work)
+        for other in range(known):
+            system[k, other] = gram[k, other]
+    _eliminate(system)
+    for j in range(len(work)):
+        work[j] = 0
+    for k in range(known):
+        mix, change = system[k, known] / system[k, k], changes[1, k]
+        for j in range(len(work)):
+            work[j] += mix * change[j]
+    length = 0.0
+    for j in range(len(work)):
+        length = larger(length, abs(work[j]))
+    for j in range(len(work)):
+        work[j] = image[j] - work[j] * (radius / larger(length, radius))
+    return work, length
+
+
+@compiled
+def _inner(weights: Array, left: Array, right: Array) -> float:
+    total = 0.0
+    for j in range(len(weights)):
+        total += weights[j] * left[j] * right[j]
+    return total
+
+
+@compiled
+def _eliminate(system: Array) -> None:
+    """Gauss-Jordan on a positive definite system. Numba takes seconds to compile its own solver."""
+    for pivot in range(len(system)):
+        for k in range(len(system)):
+            ratio = (k != pivot) * system[k, pivot] / system[pivot, pivot]
+            for column in range(pivot, len(system) + 1):
+                system[k, column] -= ratio * system[pivot, column]

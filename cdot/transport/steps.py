@@ -1,0 +1,65 @@
+"""The arithmetic on vectors between one Sinkhorn sweep and the next.
+
+It is defined here for any array. `fused_steps` holds the same, compiled for NumPy, where the cost
+of calling each operation would exceed that of a sweep. All arrays are float64.
+"""
+
+from .arrays import Array, namespace
+
+RIDGE = 1e-6
+
+
+def lift(potential: Array, absorbed: Array) -> tuple[Array, Array]:
+    """The column scaling that a kernel lacks, and the largest size of its logarithm."""
+    xp, missing = namespace(potential), potential - absorbed
+    return xp.exp(xp.clip(missing, max=700.0)), abs(missing).max()
+
+
+def appraise(
+    a: Array, b: Array, potential: Array, scaling: Array, row_sums: Array, column_sums: Array
+) -> tuple[Array, Array, Array]:
+    """After a sweep: the next potential, the columns' L1 error, and what varies of the dual."""
+    xp, masses = namespace(a), scaling * column_sums
+    dual = b @ potential - a @ xp.log(row_sums)
+    return potential + xp.log(b / masses), abs(masses - b).sum(), dual
+
+
+def learn(
+    weights: Array,
+    changes: Array,
+    gram: Array,
+    slot: int,
+    last_point: Array,
+    last_image: Array,
+    point: Array,
+    image: Array,
+) -> None:
+    """Note how the residual and the image have changed, scaled so that the first has norm 1."""
+    image_change = image - last_image
+    residual_change = image_change - (point - last_point)
+    weighted = residual_change * weights
+    scale = (weighted @ residual_change + 1e-100) ** -0.5
+    changes[0, slot], changes[1, slot] = residual_change * scale, image_change * scale
+    products = (changes[0] @ weighted) * scale
+    products[slot] = 1 + RIDGE
+    gram[slot] = gram[:, slot] = products
+
+
+def extrapolate(
+    weights: Array,
+    changes: Array,
+    gram: Array,
+    known: int,
+    point: Array,
+    image: Array,
+    radius: float,
+) -> tuple[Array, Array]:
+    """The image, corrected by the mix of known changes that best cancels the residual.
+
+    The correction is cut to `radius`. Also returns its length before that.
+    """
+    xp = namespace(weights)
+    products = changes[0, :known] @ ((image - point) * weights)
+    correction = xp.linalg.solve(gram[:known, :known], products) @ changes[1, :known]
+    length = abs(correction).max()
+    return image - correction * (radius / xp.clip(length, min=radius)), length
