@@ -13,8 +13,6 @@ from ..pseudo_labels import balanced_labels, most_confident, predicted_shares, s
 from ..runtime import with_progress
 from .follower import FAMILIES, NONE, Follower
 
-# Past this much doubt beyond the source's own, the network's labels are not to be learned from.
-MAX_EXTRA_DOUBT = 0.1
 # A network with this much doubt on its own source has classes that overlap. Self-training would
 # find no gap to hold the boundary in.
 MAX_USUAL_DOUBT = 0.1
@@ -57,7 +55,7 @@ class DriftAdapter(Locating):
     def _step(self, model: Follower, batch: Tensor) -> Step:
         account = model.locate(batch, learn=True)
         figures = {"family": account.family, "misfit": account.misfit, "doubt": account.doubt}
-        if account.doubt > model.usual_doubt + MAX_EXTRA_DOUBT:
+        if model.is_lost(account):
             return Step("the batch is too far from what the model knows", "uncertain", figures)
         actions = [] if account.family == NONE else [f"undid the {account.family} drift"]
         is_explained = model.is_chance(account.misfit, len(batch))

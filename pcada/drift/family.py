@@ -1,6 +1,6 @@
 """What the families of drift share: a position on a learned path, and the search for it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor, nn
@@ -27,8 +27,17 @@ class Family(nn.Module):
         """Set the state that best carries `sketch` to `reference`, and return its misfit."""
         return misfit(sketch[None], reference).item()
 
+    def rivals(self, sketch: Tensor, reference: Tensor) -> Iterator[float]:
+        """Set the state to each other place where `sketch` fits, and yield its misfit there."""
+        return iter(())
+
     def reinforce(self, n_rows: int) -> None:
         """Learn from the present state, which has explained a batch of `n_rows`."""
+
+
+def is_valley(misfits: Tensor) -> Tensor:
+    padded = nn.functional.pad(misfits, (1, 1), value=torch.inf)
+    return (misfits <= padded[:-2]) & (misfits <= padded[2:])
 
 
 def nearest_valley(misfits: Tensor, distances: Tensor, tolerance: float) -> int:
@@ -37,11 +46,8 @@ def nearest_valley(misfits: Tensor, distances: Tensor, tolerance: float) -> int:
     Symmetric data fits in several places, and then the shortest move is the likeliest.
     """
     misfits = misfits.nan_to_num(torch.inf)
-    padded = nn.functional.pad(misfits, (1, 1), value=torch.inf)
-    is_valley = (misfits <= padded[:-2]) & (misfits <= padded[2:])
-    return int(
-        distances.where(is_valley & (misfits <= misfits.min() + tolerance), torch.inf).argmin()
-    )
+    is_low = is_valley(misfits) & (misfits <= misfits.min() + tolerance)
+    return int(distances.where(is_low, torch.inf).argmin())
 
 
 def refine(start: Tensor, loss: Callable[[Tensor], Tensor], n_steps: int) -> Tensor:

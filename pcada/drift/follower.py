@@ -1,6 +1,6 @@
 """What DriftAdapter keeps, and how it chooses an account of each batch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -24,6 +24,8 @@ NONE = "none"
 SIGNIFICANCE = 3.0
 # A family that fits the moments is preferred to none, unless it adds this much doubt.
 BENEFIT_OF_DOUBT = 0.01
+# Past this much doubt beyond the source's own, the network's labels are not to be trusted.
+MAX_EXTRA_DOUBT = 0.1
 ROWS_TO_JUDGE = 512
 
 
@@ -97,19 +99,19 @@ class Follower(Model):
 
     def locate(self, raw: Tensor, learn: bool = False) -> Account:
         """Find each family's position, and adopt the best account of the batch."""
-        misfits = self._fitting_families(raw)
-        if learn:
-            for name in misfits:
+        batch, rows = sketch(self._thumbnails(raw)), self.sample(raw, ROWS_TO_JUDGE)
+        misfits = self._fitting_families(batch, len(raw))
+        best = choose([one for fit in misfits.items() for one in self._accounts(rows, *fit)])
+        for name in misfits:
+            if name != NONE and self.is_lost(best):
+                best = self._rival(rows, batch, name, misfits[NONE]) or best
+            if learn:
                 self._family(name).reinforce(len(raw))
-        rows, accounts = self.sample(raw, ROWS_TO_JUDGE), []
-        for name, value in misfits.items():
-            undone = self.network.in_blocks(partial(self.undo, family=name), rows)
-            for network in (self.network, self.student)[: 1 + int(self.choice[2])]:
-                unsure = self._doubt(network.probabilities(undone), undone)
-                accounts.append(Account(name, network is self.student, value, unsure))
-        best = choose(accounts)
         self.choice[0], self.choice[1] = list(self.families).index(best.family), best.by_student
         return best
+
+    def is_lost(self, account: Account) -> bool:
+        return bool(account.doubt > self.usual_doubt + MAX_EXTRA_DOUBT)
 
     def is_chance(self, misfit: float, n_rows: int) -> bool:
         """Whether sampling alone could give this misfit."""
@@ -123,6 +125,23 @@ class Follower(Model):
         self.choice[1:] = 1
         return self.student
 
+    def _accounts(self, rows: Tensor, name: str, misfit: float) -> Iterator[Account]:
+        undone = self.network.in_blocks(partial(self.undo, family=name), rows)
+        for network in (self.network, self.student)[: 1 + int(self.choice[2])]:
+            unsure = self._doubt(network.probabilities(undone), undone)
+            yield Account(name, network is self.student, misfit, unsure)
+
+    def _rival(self, rows: Tensor, batch: Tensor, name: str, fit: float) -> Account | None:
+        """Moments can look alike after half a turn. The network can tell which is upright."""
+        family = self._family(name)
+        state = family.state.clone()
+        for misfit in family.rivals(batch, self.reference.sketch.cpu()):
+            account = min(self._accounts(rows, name, misfit), key=lambda one: one.doubt)
+            if misfit < fit and not self.is_lost(account):
+                return account
+        family.state.copy_(state)
+        return None
+
     def _doubt(self, probabilities: Tensor, undone: Tensor) -> float:
         """Far from its data a network may give every row one class, and be sure of it.
 
@@ -132,13 +151,13 @@ class Follower(Model):
         change = (seen - self.shares.cpu()).abs().sum().item() / 2
         return doubt(probabilities) + change * self.reference.unexplained(thumbnails(undone), seen)
 
-    def _fitting_families(self, raw: Tensor) -> dict[str, float]:
+    def _fitting_families(self, batch: Tensor, n_rows: int) -> dict[str, float]:
         """The misfit of doing nothing, and of each family that is significantly better."""
-        batch, reference = sketch(self._thumbnails(raw)), self.reference.sketch.cpu()
-        tolerance = SIGNIFICANCE * self.reference.chance(len(raw))[1]
+        reference = self.reference.sketch.cpu()
+        tolerance = SIGNIFICANCE * self.reference.chance(n_rows)[1]
         unmoved = self._family(NONE).locate(batch, reference, tolerance)
         misfits = {NONE: unmoved}
-        if not self.is_chance(unmoved, len(raw)):
+        if not self.is_chance(unmoved, n_rows):
             for name in list(self.families)[1:]:
                 value = self._family(name).locate(batch, reference, tolerance)
                 if value < unmoved - tolerance:

@@ -1,17 +1,19 @@
 """Drift of a camera: an affine warp of the image, with a change of contrast and brightness."""
 
+from collections.abc import Iterator
 from math import pi
 
 import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample, pad
 
-from .family import Family, nearest_valley, refine
+from .family import Family, is_valley, nearest_valley, refine
 from .moments import misfit
 
 # The path is searched for a full turn each way, in steps of 6°, or as far in any other motion.
 REACH, N_POSITIONS = 2 * pi * 2**0.5, 121
 REFINING_STEPS = 15
+N_RIVALS = 4
 
 
 class Warp(Family):
@@ -31,27 +33,40 @@ class Warp(Family):
         return unwarp(rows, self.state[None], "bicubic")[0]
 
     def locate(self, sketch: Tensor, reference: Tensor, tolerance: float) -> float:
-        def misfits(states: Tensor) -> Tensor:
-            return misfit(unwarp(sketch, states, "bilinear"), reference)
-
         last = self.state.cpu()
         lit = torch.cat([last[:6], _lighting(sketch, reference)])
         starts = torch.stack([last, lit, pad(lit[6:], (6, 0))])
         if self.heading.any():
-            path = torch.linspace(-REACH, REACH, N_POSITIONS)[:, None] * self._direction()
-            along = torch.cat([misfits(states) for states in path.split(16)])
+            path = self._path()
+            along = _misfits(sketch, reference, path)
             nearest = nearest_valley(along, (path - last).norm(dim=1), tolerance)
             starts = torch.cat([starts, path[nearest][None]])
-        start = starts[misfits(starts).argmin()]
-        found = refine(start, lambda state: misfits(state[None])[0], REFINING_STEPS)
-        self.state.copy_(found)
-        return misfits(found[None]).item()
+        return self._settle(sketch, reference, starts[_misfits(sketch, reference, starts).argmin()])
+
+    def rivals(self, sketch: Tensor, reference: Tensor) -> Iterator[float]:
+        if self.heading.any():
+            path = self._path()
+            along = _misfits(sketch, reference, path)
+            valleys = is_valley(along)
+            for start in path[valleys][along[valleys].argsort()[:N_RIVALS]]:
+                yield self._settle(sketch, reference, start)
 
     def reinforce(self, n_rows: int) -> None:
         self.heading += n_rows * self.state.outer(self.state)
 
-    def _direction(self) -> Tensor:
-        return torch.linalg.eigh(self.heading.cpu()).eigenvectors[:, -1]
+    def _path(self) -> Tensor:
+        direction = torch.linalg.eigh(self.heading.cpu()).eigenvectors[:, -1]
+        return torch.linspace(-REACH, REACH, N_POSITIONS)[:, None] * direction
+
+    def _settle(self, sketch: Tensor, reference: Tensor, start: Tensor) -> float:
+        found = refine(start, lambda at: _misfits(sketch, reference, at[None])[0], REFINING_STEPS)
+        self.state.copy_(found)
+        return _misfits(sketch, reference, found[None]).item()
+
+
+def _misfits(sketch: Tensor, reference: Tensor, states: Tensor) -> Tensor:
+    undone = (unwarp(sketch, some, "bilinear") for some in states.split(16))
+    return torch.cat([misfit(sketches, reference) for sketches in undone])
 
 
 def _lighting(sketch: Tensor, reference: Tensor) -> Tensor:

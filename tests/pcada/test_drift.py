@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from scipy.linalg import expm, sqrtm
-from sklearn.datasets import make_blobs
+from sklearn.datasets import load_digits, make_blobs
 
 import pcada
 from cdot import TrackingWarning
@@ -136,3 +136,13 @@ def test_self_training_follows_small_steps(model):
     stream = blob_stream(lambda X, k: rotate_points(X, 5 * k), range(19))
     assert evaluate(pcada.SourceOnly(), stream, full_matrix=False).after[-1] < 0.5
     assert evaluate(model, stream, full_matrix=False).after[-1] > 0.97
+
+
+def test_the_network_settles_moments_that_look_alike_after_half_a_turn():
+    digits = load_digits()
+    X, y = np.kron(15 * digits.images, np.ones((2, 2))).astype(np.uint8), digits.target
+    warmup = [rotate_images(X[1000:1400], angle) for angle in (15, 30)]
+    model = pcada.DriftAdapter(source_steps=100, epochs=0).fit(X[:1000], y[:1000], warmup)
+    batch = rotate_images(X[1400:], 120)
+    assert model.adapt(batch).score(batch, y[1400:]) > 0.9
+    assert model.history_[-1].status == "ok"
