@@ -27,7 +27,7 @@ FIRST_SEED = 3000
 FILES = ["2CDT", "1CSurr", "4CRE-V1", "5CVT", "UG_2C_2D", "MG_2C_2D", "GEARS_2C_2D"]
 FILES += ["keystroke", "gas", "weather"]
 # On a file, a seed only shuffles the rows of each batch.
-N_SEEDS = {"moons": 20, "moons-long": 20, **dict.fromkeys(FILES, 1), "mnist-pixels": 5}
+N_SEEDS = {"moons": 20, "moons-long": 20, **dict.fromkeys(FILES, 1), "mnist-pixels": 10}
 
 
 def seeds(count):

@@ -95,7 +95,7 @@ def batches_of_twelve(rng):
     return stream_of(clusters(rng, rng.standard_normal((3, 8))), 150, 12)
 
 
-# Drifts that had no part in the design of the default.
+# Drifts. Only the ageing sensors had a part in the design of the default.
 
 
 def wandering_classes(rng):

@@ -31,7 +31,7 @@ class _MetaLearned(SourceOnly):
     inner_rate: float = 0.01
     outer_rate: float = 0.001
     alignment: float = 1.0
-    online_steps: int = 30
+    online_steps: int = 10
     online_inner_rate: float = 0.01
     checkpoint: PathLike | None = None
 
