@@ -1,17 +1,8 @@
-"""The speed of the deep methods, on generated data.
-
-    python benchmarks/deep_speed.py training [--device cuda]
-    python benchmarks/deep_speed.py calls [--device cuda] [--inputs NAME ...]
-
-`training` sets `fit` against a plain float32 loop on the same network, batches and optimiser.
-`calls` times each method's fit, adapt, predict, save and load, with a short pre-training.
-"""
+"""Time `fit` against a plain float32 loop with the same network, batches and optimiser."""
 
 import argparse
-import tempfile
 import time
 from functools import partial
-from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -20,19 +11,8 @@ from torch.nn.functional import cross_entropy
 
 import pcada
 from pcada import networks
-from pcada.loading import METHODS
 from pcada.losses import SMOOTHING
 from pcada.training import BATCH_SIZE
-
-# The shape of a row, the classes, and the rows of the source and of a batch.
-INPUTS = {
-    "digits": ((28, 28), 10, 5000, 64),
-    "large-batch": ((28, 28), 10, 5000, 20_000),
-    "colour": ((3, 40, 48), 50, 2000, 500),
-    "table": ((8,), 2, 500, 100),
-    "wide-table": ((2048,), 100, 10_000, 10_000),
-}
-FEW_STEPS = {"source_steps": 20, "episodes": 10}
 
 
 def generate(shape, n_classes, n_rows, step=0):
@@ -78,7 +58,7 @@ def whole_fit(X, y, backbone, steps, device, bfloat16=True):
         pcada.SourceOnly(backbone=backbone, **options).fit(X, y)
 
 
-def training(device, **_):
+def main(device):
     loops = {
         "plain": plain_loop,
         "float32": partial(whole_fit, bfloat16=False),
@@ -100,37 +80,7 @@ def training(device, **_):
             print(f"{backbone:9}{name:8}{rate:9,.0f} images/s {best[0] / taken:5.2f}x")
 
 
-def calls(device, inputs):
-    for name in inputs:
-        shape, n_classes, n_source, n_batch = INPUTS[name]
-        X, y = generate(shape, n_classes, n_source)
-        *warmup, batch = (
-            generate(shape, n_classes, n, i + 1)[0] for i, n in enumerate([200] * 3 + [n_batch])
-        )
-        print(f"\n{name + ', seconds':22}     fit   adapt predict    save    load")
-        for method in METHODS.values():
-            model = method(device=device, progress=False)
-            model.set_params(**{key: n for key, n in FEW_STEPS.items() if hasattr(model, key)})
-            with tempfile.TemporaryDirectory() as folder:
-                path = Path(folder, "model")
-                steps = [
-                    partial(model.fit, X, y, warmup),
-                    partial(model.adapt, batch),
-                    partial(model.predict, batch),
-                    partial(model.save, path),
-                    partial(pcada.load, path, device=device),
-                ]
-                print(f"{method.__name__:22}" + "".join(f"{seconds(step):8.3f}" for step in steps))
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("part", choices=["training", "calls"])
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument("--inputs", nargs="+", choices=INPUTS, default=list(INPUTS))
-    options = vars(parser.parse_args())
-    {"training": training, "calls": calls}[options.pop("part")](**options)
-
-
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cpu")
+    main(parser.parse_args().device)

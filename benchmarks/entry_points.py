@@ -92,30 +92,30 @@ def loaders(_: Path) -> Calls:
         yield f"datasets.load | {name}", partial(cdot.datasets.load, name)
 
 
-def deep(_: Path) -> Calls:
+def deep(folder: Path) -> Calls:
+    """Each `fit` has only 20 steps and 5 episodes."""
     if not find_spec("torch"):
         return
-    import pcada
+    from deep_speed import generate
 
-    images = np.random.default_rng(0).integers(256, size=(6000, 28, 28), dtype=np.uint8)
-    warmup = [cdot.datasets.rotate_images(images[:300], 5 * step) for step in (1, 2, 3)]
-    for name in (
-        "SourceOnly",
-        "SelfTraining",
-        "DANN",
-        "JAN",
-        "GDAMF",
-        "EAML",
-        "PCAda",
-        "DriftAdapter",
-    ):
-        model = getattr(pcada, name)(progress=False, source_steps=50)
-        model.set_params(**({"episodes": 5} if "episodes" in model.get_params() else {}))
-        fit = partial(model.fit, images[:1000], np.arange(1000) % 10, warmup)
-        yield f"{name}.fit, 50 steps and 5 episodes | 1000 images", fit
-        for count in 64, 6000:
-            yield f"{name}.adapt | {count} images", partial(model.adapt, images[:count])
-            yield f"{name}.predict | {count} images", partial(model.predict, images[:count])
+    from pcada.loading import METHODS, load
+
+    shapes = (5000, 64, (28, 28), 10), (2000, 2000, (3, 40, 48), 50), (5000, 5000, (2048,), 100)
+    for n, m, row, classes in shapes:
+        source, path = generate(row, classes, n), folder / "model.safetensors"
+        *warmup, batch = (generate(row, classes, k, t)[0] for t, k in enumerate([200] * 3 + [m], 1))
+        for name, method in METHODS.items():
+            model = method(progress=False, source_steps=20)
+            model.set_params(**({"episodes": 5} if hasattr(model, "episodes") else {}))
+            calls = {
+                "fit": partial(model.fit, *source, warmup),
+                "adapt": partial(model.adapt, batch),
+                "predict": partial(model.predict, batch),
+                "save": partial(model.save, path),
+                "load": partial(load, path),
+            }
+            for action, call in calls.items():
+                yield f"{name}.{action} | {(n, m, row, classes)}", call
 
 
 def plots(folder: Path) -> Calls:
