@@ -90,7 +90,7 @@ def ablation():
         "no way back to the source's shape": without(track, "affine_image", lambda *_: None),
         "one part a class": without(selection, "PARTS", (1,)),
         "covariances never renewed": without(mixture.Mixture, "renewed", lambda self, *_: self),
-        "no logarithms": without(selection, "LOGARITHM_PRICE", 1e9),
+        "no logarithms": without(selection.Space, "fit", never_logarithmic),
         "no transport: each row to its likeliest part": without(registration, "ROUGH_TOL", np.inf),
         "class shares fixed": without(registration, "PLAINLY_OTHER_SHARES", np.inf),
         "no recalibration": without(resting, "best_calibration", never_fits),
@@ -105,6 +105,10 @@ def ablation():
         with change():
             line(title, [mean_accuracy(cdot.CDOT(), name, counts[name]) for name in names])
     line("`time_reg=0`", [mean_accuracy(cdot.CDOT(time_reg=0), n, counts[n]) for n in names])
+
+
+def never_logarithmic(rows, *, shared_scale, logarithmic, fit=selection.Space.fit):
+    return fit(rows, shared_scale=shared_scale, logarithmic=False)
 
 
 def never_fits(source, batch):

@@ -1,6 +1,7 @@
 """What the families of drift share: a position on a learned path, and the search for it."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import torch
 from torch import Tensor, nn
@@ -51,7 +52,7 @@ def nearest_valley(misfits: Tensor, distances: Tensor, tolerance: float) -> int:
 
 
 def refine(start: Tensor, loss: Callable[[Tensor], Tensor], n_steps: int) -> Tensor:
-    """L-BFGS from `start`, which is returned if nothing better is found."""
+    """L-BFGS from `start`, which is returned if nothing better is found. It ends on an overflow."""
     point = start.clone().requires_grad_()
     optimiser = torch.optim.LBFGS(
         [point],
@@ -66,10 +67,13 @@ def refine(start: Tensor, loss: Callable[[Tensor], Tensor], n_steps: int) -> Ten
         nonlocal best, lowest
         optimiser.zero_grad()
         value = loss(point)
+        if not value.isfinite():
+            raise FloatingPointError
         value.backward()
         if value.item() < lowest:
             best, lowest = point.detach().clone(), value.item()
         return value
 
-    optimiser.step(evaluate)
+    with suppress(FloatingPointError):
+        optimiser.step(evaluate)
     return best

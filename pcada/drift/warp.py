@@ -14,6 +14,7 @@ from .moments import misfit
 REACH, N_POSITIONS = 2 * pi * 2**0.5, 121
 REFINING_STEPS = 15
 N_RIVALS = 4
+FAR_OUTSIDE = 10.0
 
 
 class Warp(Family):
@@ -83,6 +84,8 @@ def unwarp(images: Tensor, states: Tensor, mode: str) -> Tensor:
     sides = states.new_tensor([width, height, max(width, height)])
     generators = pad(states[:, :6].view(-1, 2, 3), (0, 0, 0, 1)) * sides / sides[:, None]
     grid = affine_grid(generators.matrix_exp()[:, :2], [len(states), 1, height, width], False)
+    # A search may try a warp that overflows, and torch's sampler then reads outside its memory.
+    grid = grid.nan_to_num().clamp(-FAR_OUTSIDE, FAR_OUTSIDE)
     planes = images.reshape(1, -1, height, width).expand(len(states), -1, -1, -1)
     moved = grid_sample(planes, grid, mode, "border", align_corners=False)
     gain, offset = states[:, 6:].T[..., None, None, None]

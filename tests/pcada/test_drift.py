@@ -10,10 +10,10 @@ import pcada
 from cdot import TrackingWarning
 from cdot.benchmark import evaluate
 from cdot.datasets import from_batches, rotate_images, rotate_points
-from pcada.drift.family import nearest_valley
+from pcada.drift.family import nearest_valley, refine
 from pcada.drift.linear import fit_generator
 from pcada.drift.moments import misfit, sketch
-from pcada.drift.warp import Warp
+from pcada.drift.warp import Warp, unwarp
 
 CENTRES = np.array([[4.0, 0], [0, 2], [-1, -2]])
 
@@ -47,6 +47,21 @@ def test_of_equal_fits_the_nearest_is_taken():
     misfits, distances = torch.tensor([0.10, 0.5, 0.11, 0.12, 0.5]), torch.tensor([3.0, 2, 1, 0, 1])
     assert nearest_valley(misfits, distances, tolerance=0.05) == 2
     assert nearest_valley(misfits, distances, tolerance=0.0) == 0
+
+
+@pytest.mark.parametrize("size", [50, 150, 1e4])
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_a_warp_that_overflows_still_samples_the_image(size, mode):
+    state = (size * torch.tensor([[1.0, 0.3, -0.6, -1.2, 0.6, -0.4, 0, 0]])).requires_grad_()
+    moved = unwarp(torch.full((3, 1, 28, 28), 0.5), state, mode)
+    moved.sum().backward()
+    assert moved.detach().numpy() == pytest.approx(0.5, abs=1e-4)
+
+
+def test_a_search_that_overflows_keeps_its_best_point():
+    found = refine(torch.zeros(1), lambda at: -at.exp().exp().sum(), n_steps=20)
+    assert found > 0
+    assert found.exp().exp().isfinite()
 
 
 def test_a_steady_turn_of_many_features_is_recovered():
