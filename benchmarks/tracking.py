@@ -49,6 +49,8 @@ def stream(name, seed):
         plain, units = stream("moons", seed), np.array([1e4, 1e-3])
         domains = [replace(d, X=d.X * units, X_test=d.X_test * units) for d in plain.domains]
         return replace(plain, X=plain.X * units, domains=tuple(domains))
+    if name == "moons, 150 steps":
+        return cdot.datasets.moons(n_steps=150, random_state=seed)
     if make := (UNDRIFTED | DRIFTING).get(name):
         return make(np.random.default_rng(seed))
     return cdot.datasets.load(name, random_state=seed)
@@ -97,9 +99,9 @@ def ablation():
         "the source never holds": without(resting, "simplest_account", lambda *_: None),
         "every source taken as clustered": without(source.Source, "clustered", True),
     }
-    names = ["moons-long", "4CRE-V1", "MG_2C_2D", "keystroke", "gas", "weather", "mnist-pixels"]
-    names += ["swinging shares", "one hot columns", "breast cancer, ageing sensors"]
-    counts = dict.fromkeys(names, 1) | {"moons-long": 10}
+    names = ["moons, 150 steps", "4CRE-V1", "keystroke", "gas", "weather", "mnist-pixels"]
+    names += ["swinging shares", "breast cancer, ageing sensors"]
+    counts = dict.fromkeys(names, 1) | {"moons, 150 steps": 4}
     header("Variant", *names)
     for title, change in variants.items():
         with change():

@@ -21,6 +21,7 @@ POOLED_ROWS = 10.0
 # The share of its rows that a covariance remembers from one batch to the next. A part's own is its
 # shape, which drifts. A tied one is noise, and gains from every direction that drift has taken.
 MEMORY, TIED_MEMORY = 0.4, 0.9
+LEAST_MEMORY = 50
 # Two Gaussians this many deviations apart barely show as two.
 LEAST_GAP = 2.5
 FORBIDDEN = 1e3
@@ -147,7 +148,7 @@ class Mixture:
         """Blend the batch's scatter about the means into the covariances."""
         new = shares.sum(axis=1)
         # Small batches must not wear a covariance down to fewer rows than it needs.
-        needed = np.minimum(self.counts, rows_for_a_covariance(points)) - new
+        needed = np.minimum(self.counts, max(rows_for_a_covariance(points), LEAST_MEMORY)) - new
         remembered = np.maximum((TIED_MEMORY if self.tied else MEMORY) * self.counts, needed)
         counts = remembered + new
         total = remembered[:, None, None] * self.covariances + _scatter(points, shares, self.means)

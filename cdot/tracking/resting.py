@@ -23,7 +23,8 @@ MOTION_PRICE = 0.05
 # gap between classes, and this share of their labels agree. A symmetric cloud that has turned looks
 # like the source too, and so does one in which a class hides in another.
 NEARNESS, AGREEMENT = 0.5, 0.8
-# It takes over anyway from a mixture that is so lost that it fits this many nats a row worse.
+# It also takes over from a mixture that fits this many nats a row worse, unless that one has come
+# here by sound steps and the source would turn most of its labels round.
 CLEAR_LEAD = 0.3
 # While the source holds, the moving mixture is pulled back unless they agree on this share.
 LEASH = 0.85
@@ -53,7 +54,9 @@ class Rest:
         return float((self.labels == fit.labels).mean())
 
 
-def simplest_account(source: Source, batch: Batch, tracked: Fit, was_still: bool) -> Rest | None:
+def simplest_account(
+    source: Source, batch: Batch, tracked: Fit, was_still: bool, doubted: bool
+) -> Rest | None:
     """The first that explains the batch, of the unmoved, shifted and recalibrated source."""
 
     def may_take_over(rest: Rest) -> bool:
@@ -61,7 +64,7 @@ def simplest_account(source: Source, batch: Batch, tracked: Fit, was_still: bool
             return True
         lead = rest.log_likelihood - tracked.log_likelihood
         if lead > max(CLEAR_LEAD, 10 / len(batch.points)):
-            return True
+            return doubted or rest.agreement(tracked) > 0.5
         apart = tracked.mixture.means - source.mixture.means - rest.shift
         near = np.sqrt(source.mixture.mean_square(apart)) < NEARNESS * source.mixture.gap
         return near and rest.agreement(tracked) > AGREEMENT

@@ -26,7 +26,7 @@ REASONS: dict[Account, str] = {
     "reshaped": "the classes were followed as they moved",
 }
 # In nats a row: the head starts of a velocity that has forecast well, and of the source's shape.
-MOMENTUM_CREDIT, SHAPE_CREDIT = 0.1, 0.05
+MOMENTUM_CREDIT, SHAPE_CREDIT = 0.1, 0.1
 # In standard deviations a column.
 SMALL_RECALIBRATION = 0.4
 
@@ -130,7 +130,8 @@ class Track:
 
         overruled, rest = self._is_overruled(batch, best), None
         if not overruled:
-            rest = resting.simplest_account(self.source, batch, best, self.account == "still")
+            was_still, doubted = self.account == "still", self._doubts(batch, best)
+            rest = resting.simplest_account(self.source, batch, best, was_still, doubted)
         source = self.source.having_seen(batch.points)
         track = replace(self._follow(batch, best, rest), source=source, overruled=overruled)
         if corrected:
@@ -174,9 +175,12 @@ class Track:
         source, proba = self.source, best.mixture.proba(batch.points)
         wrong = labelling.contradict(batch, proba, source.error)
         wrong = wrong or not labelling.bear_out(batch, proba, source)
-        if wrong or self.in_doubt or self.health.jump(best, batch) or self.health.misfit(best, 0):
+        if wrong or self._doubts(batch, best):
             return labelling.corrected_fit(registration, best, self.mixture)
         return None
+
+    def _doubts(self, batch: Batch, fit: Fit) -> bool:
+        return bool(self.in_doubt or self.health.jump(fit, batch) or self.health.misfit(fit, 0))
 
     def _is_overruled(self, batch: Batch, best: Fit) -> bool:
         if not batch.labelled.any():

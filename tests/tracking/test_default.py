@@ -25,6 +25,12 @@ def test_follows_moons_through_a_whole_turn_in_any_units(units):
     assert online_accuracy(moons(n_steps=20, random_counts=True), np.array(units)) > 0.99
 
 
+@pytest.mark.parametrize(("seed", "batch_size"), [(4, 50), (38, 50), (302, 30)])
+def test_moons_half_a_turn_on_are_not_taken_for_the_source(seed, batch_size):
+    stream = moons(n_steps=12, batch_size=batch_size, random_counts=True, random_state=seed)
+    assert online_accuracy(stream) > 0.98
+
+
 @pytest.mark.parametrize("n_features", [2, 20])
 @pytest.mark.parametrize(
     ("drift", "least"),
