@@ -75,7 +75,7 @@ def main() -> None:
     parser.add_argument("--points", nargs="+", type=int, default=(10_000, 20_000))
     parser.add_argument("--reg", nargs="+", type=float, default=(0.1, 0.02))
     parser.add_argument("--seed", type=int, default=100)
-    parser.add_argument("--patience", type=float, default=15)
+    parser.add_argument("--patience", type=float, default=8)
     options = parser.parse_args()
     print(
         torch.cuda.get_device_name(), "\nproblem | n x m x d | reg | cdot, ms | peers, ms | ratio"

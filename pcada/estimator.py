@@ -1,5 +1,6 @@
 """What every deep method shares: checks, pre-training, prediction and saving."""
 
+import math
 import warnings
 from collections.abc import Iterable
 from copy import deepcopy
@@ -229,5 +230,5 @@ class Locating(SourceOnly):
 
 
 def _is_finite(model: nn.Module) -> bool:
-    sums = [tensor.sum() for tensor in model.state_dict().values() if tensor.is_floating_point()]
-    return bool(torch.stack(sums).isfinite().all())
+    # One by one, since a model on a GPU may keep some of its state on the CPU.
+    return all(math.isfinite(tensor.sum()) for tensor in model.state_dict().values())

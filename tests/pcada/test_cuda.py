@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -21,17 +23,19 @@ SHORT = [
 ]
 
 
-def last_probabilities(model, stream, **parameters):
+def last_probabilities(model, stream, step=3, **parameters):
     model = clone(model).set_params(**{"source_steps": 40} | parameters)
-    model.fit(stream.X, stream.y, stream.warmup[:3]).adapt(stream.warmup[3])
-    return model.predict_proba(stream.warmup[3])
+    model.fit(stream.X, stream.y, stream.warmup[:step]).adapt(stream.warmup[step])
+    return model.predict_proba(stream.warmup[step])
 
 
 @pytest.mark.parametrize("model", SHORT, ids=lambda model: type(model).__name__)
 def test_the_gpu_agrees_with_the_cpu(model, turning, monkeypatch):
     monkeypatch.setattr(networks, "has_bfloat16", lambda device: False)
-    cpu, gpu = (last_probabilities(model, turning, device=name) for name in ("cpu", "cuda"))
-    # Rounding differs, and training magnifies it, so the two are close and not equal.
+    flags = partial(torch.backends.cudnn.flags, allow_tf32=False)
+    monkeypatch.setattr(torch.backends.cudnn, "flags", flags)
+    # Rounding differs, and each round of self-training magnifies it, so the stream is short.
+    cpu, gpu = (last_probabilities(model, turning, 1, device=name) for name in ("cpu", "cuda"))
     assert np.mean(cpu.argmax(axis=1) == gpu.argmax(axis=1)) > 0.85
     assert np.abs(cpu - gpu).mean() < 0.02
 

@@ -79,6 +79,8 @@ def test_every_back_end(to_backend):
 
 def test_triton_in_its_interpreter():
     pytest.importorskip("triton")
+    if pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("the kernels are tested on the GPU itself")
     subprocess.run(
         [sys.executable, __file__], env=os.environ | {"TRITON_INTERPRET": "1"}, check=True
     )
