@@ -101,7 +101,7 @@ def ablation():
     }
     names = ["moons, 150 steps", "4CRE-V1", "keystroke", "gas", "weather", "mnist-pixels"]
     names += ["swinging shares", "breast cancer, ageing sensors"]
-    counts = dict.fromkeys(names, 1) | {"moons, 150 steps": 4}
+    counts = dict.fromkeys(names, 1) | {"moons, 150 steps": 12}
     header("Variant", *names)
     for title, change in variants.items():
         with change():
