@@ -30,6 +30,8 @@ CLEAR_LEAD = 0.3
 LEASH = 0.85
 # The evidence of new class shares, in standard deviations, at which predictions allow for them.
 CONVINCING = 5.0
+# The weight in the blend at which the mixture needs no other expert.
+SOLE_EXPERT = 0.9
 
 
 @dataclass(frozen=True)
@@ -69,15 +71,19 @@ def simplest_account(
         near = np.sqrt(source.mixture.mean_square(apart)) < NEARNESS * source.mixture.gap
         return near and rest.agreement(tracked) > AGREEMENT
 
+    def explains(rest: Rest) -> bool:
+        lead = tracked.log_likelihood - rest.log_likelihood
+        return rest.fits and lead < _telling_lead(source, len(batch.points))
+
     still = at_rest(source, batch)
     unbeaten = still.log_likelihood > tracked.log_likelihood - MOTION_PRICE
-    if (still.fits or unbeaten) and may_take_over(still):
+    if (explains(still) or unbeaten) and may_take_over(still):
         return still
     shifted = at_rest(source, batch, tracked)
     gains = shifted.log_likelihood > still.log_likelihood + MOTION_PRICE
     if not source.clustered:
         return shifted if gains and shifted.excess < still.excess / 2 else still
-    if shifted.fits and may_take_over(shifted):
+    if explains(shifted) and may_take_over(shifted):
         return still if not gains and may_take_over(still) else shifted
     # Free gains can mimic a small motion, so they must explain more than the motion does.
     rest = best_calibration(source, batch)[1]
@@ -139,6 +145,20 @@ def at_rest(source: Source, batch: Batch, tracked: Fit | None = None) -> Rest:
         excess=float(excess.max()),
         fits=bool((excess < np.maximum(_tolerance(source), STANDARD_ERRORS * error)).all()),
     )
+
+
+def _telling_lead(source: Source, n_rows: int) -> float:
+    """In nats a row, the lead at which the moving mixture wins although the source still fits.
+
+    Large batches show a move long before it spoils the fit. That counts only where the mixture is
+    the source's best classifier, and beyond what its free numbers would gain by chance.
+    """
+    mixture = source.mixture
+    if source.experts.blend[0] < SOLE_EXPERT:
+        return np.inf
+    n_parts, d = mixture.means.shape
+    n_free = mixture.means.size + (1 if mixture.tied else n_parts) * d**2 / 2
+    return CLEAR_LEAD / 2 + mixture.means.size / n_rows + n_free / len(source.labels)
 
 
 def _tolerance(source: Source) -> NDArray:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_breast_cancer, make_classification
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import pairwise_distances_argmin
 from sklearn.neighbors import KNeighborsClassifier
 
 import cdot
@@ -131,6 +132,18 @@ def test_a_bounded_summary_keeps_a_rare_class(blobs):
     labels = model.adapt(batch).predict(batch)
     assert (labels == truth).mean() > 0.999
     assert (labels[truth == 2] == 2).mean() > 0.9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sample_of_a_large_batch_does_as_well_as_the_true_means(seed):
+    rng = np.random.default_rng(seed)
+    centres, moves = rng.normal(0, [[[0.7]], [[0.2]]], (2, 10, 32))
+    y = np.arange(20_000) % 10
+    X, batch = (
+        means[y] + rng.standard_normal((len(y), 32)) for means in (centres, centres + moves)
+    )
+    best = (pairwise_distances_argmin(batch, centres + moves) == y).mean()
+    assert cdot.CDOT().fit(X, y).adapt(batch).score(batch, y) > best - 0.005
 
 
 def test_many_columns_are_tracked_on_their_main_axes(blobs):
