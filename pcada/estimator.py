@@ -26,7 +26,7 @@ from .runtime import choose_device, seeded
 from .training import BATCH_SIZE, train_on_labels
 
 MIN_BATCH_ROWS = 8
-RATE_FROM_SCRATCH, RATE_IF_PRETRAINED = 3e-3, 5e-4
+RATE_FROM_SCRATCH, RATE_IF_PRETRAINED = 3e-3, 1e-3
 
 # The type of a numeric parameter, then its least and greatest values.
 Limits = dict[str, tuple[type, float, float | None]]
@@ -157,7 +157,7 @@ class SourceOnly(ClassifierMixin, TransformerMixin, BaseEstimator):
         return Step("this method does not adapt")
 
     def _pretrain(self, network: Network, source: Tensor, labels: Tensor) -> None:
-        passes, fewest = (5, 40) if network.is_pretrained else (40, 300)
+        passes, fewest = (5, 100) if network.is_pretrained else (40, 300)
         steps = self.source_steps or int(np.clip(passes * len(source) / BATCH_SIZE, fewest, 1500))
         rate = RATE_IF_PRETRAINED if network.is_pretrained else RATE_FROM_SCRATCH
         # Only here does batch normalisation learn: later batches may be too small to trust.
