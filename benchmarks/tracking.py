@@ -95,7 +95,7 @@ def ablation():
         "no logarithms": without(selection.Space, "fit", never_logarithmic),
         "no transport: each row to its likeliest part": without(registration, "ROUGH_TOL", np.inf),
         "class shares fixed": without(registration, "PLAINLY_OTHER_SHARES", np.inf),
-        "no recalibration": without(resting, "best_calibration", never_fits),
+        "no recalibration": without(resting, "recalibrated", never_fits),
         "the source never holds": without(resting, "simplest_account", lambda *_: None),
         "every source taken as clustered": without(source.Source, "clustered", True),
     }
@@ -114,7 +114,7 @@ def never_logarithmic(rows, *, shared_scale, logarithmic, fit=selection.Space.fi
 
 
 def never_fits(source, batch):
-    return None, replace(resting.at_rest(source, batch), fits=False)
+    return replace(resting.at_rest(source, batch), fits=False)
 
 
 def unseen():

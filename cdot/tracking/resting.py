@@ -86,13 +86,13 @@ def simplest_account(
     if explains(shifted) and may_take_over(shifted):
         return still if not gains and may_take_over(still) else shifted
     # Free gains can mimic a small motion, so they must explain more than the motion does.
-    rest = best_calibration(source, batch)[1]
+    rest = recalibrated(source, batch)
     gains = rest.log_likelihood > tracked.log_likelihood + MOTION_PRICE
     return rest if rest.fits and gains and may_take_over(rest) else None
 
 
-def best_calibration(source: Source, batch: Batch) -> tuple[Calibration, Rest]:
-    """The change of sensors under which the unmoved source fits best, and that fit."""
+def recalibrated(source: Source, batch: Batch) -> Rest:
+    """The unmoved source, under the change of sensors that fits the batch best."""
     space, found = source.space, []
     for calibration in Calibration.candidates(space, source.quantiles, batch.rows):
         rows = calibration.undo(batch.rows)
@@ -108,8 +108,8 @@ def best_calibration(source: Source, batch: Batch) -> tuple[Calibration, Rest]:
             log_likelihood=rest.log_likelihood + stretch,
             calibration=calibration,
         )
-        found.append((calibration, rest))
-    return max(found, key=lambda pair: pair[1].log_likelihood)
+        found.append(rest)
+    return max(found, key=lambda rest: rest.log_likelihood)
 
 
 def at_rest(source: Source, batch: Batch, tracked: Fit | None = None) -> Rest:

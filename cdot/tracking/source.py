@@ -76,7 +76,7 @@ class Source:
             space=space,
             mixture=_in_proportion(mixture, np.bincount(labels), np.bincount(tame_labels)),
             experts=experts,
-            quantiles=quantiles(rows[:: 1 + len(rows) // max_rows]),
+            quantiles=quantiles(rows[stratified_sample(np.zeros(len(rows)), max_rows, rng)]),
             distinct=mixture.gap > LEAST_GAP and _is_accurate(proba, tame_labels),
             valley=_valley(crossings),
             temperature=max(1.0, float(np.median(margins)) / PLAIN_MARGIN),

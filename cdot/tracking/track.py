@@ -186,8 +186,8 @@ class Track:
         if not batch.labelled.any():
             return self.overruled
         source, rows, shift = self.source, batch.rows, 0 * self.shift
-        if self.calibration:
-            rows = resting.best_calibration(source, batch)[0].undo(rows)
+        if self.calibration and (calibration := resting.recalibrated(source, batch).calibration):
+            rows = calibration.undo(rows)
         elif self.account != "still":
             shift = resting.at_rest(source, batch, best).shift
         proba = source.proba(rows, shift, source.mixture.weights)
