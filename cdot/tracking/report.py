@@ -1,5 +1,7 @@
-"""What one step tells the user."""
+"""What one step tells the user, in cdot and pcada alike."""
 
+import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -7,7 +9,7 @@ Status = Literal["ok", "uncertain", "skipped"]
 
 
 class TrackingWarning(UserWarning):
-    """The model may have lost track of its classes."""
+    """The model's accuracy has probably fallen."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,8 +21,14 @@ class StepReport:
     step : the batch's position in the stream, from 0.
     n_rows, n_labelled : the rows in the batch, and how many of them came with a label.
     status : "ok"; "uncertain" if the labels may be wrong; "skipped" if the model did not move.
-    reason : the status in plain words.
-    drift : the root-mean-square move of this step, as a share of the source's spread.
+    reason, advice : the status in plain words, and what to do about it, if anything.
+    estimated_accuracy, accuracy_interval : the share of the batch that the model probably labels
+        right, and a 90% interval. None for a step that was skipped, or saved without one.
+    unadapted_accuracy, unadapted_interval : the same, for the source's classifier left as it was.
+    drift : the root-mean-square move of the columns since the last batch, in the source's standard
+        deviations.
+    column_drift : how far each column is from the source, in the source's standard deviations.
+        Columns with no names go by their positions.
     class_shares : the estimated share of each class in the batch, in the order of ``classes_``.
     weights : each drift model's share of the answer. The paper's method has none.
     converged, n_iter, residual : the solver's figures for the step's coupling.
@@ -30,10 +38,26 @@ class StepReport:
     n_rows: int = 0
     n_labelled: int = 0
     status: Status = "ok"
-    reason: str
+    reason: str = ""
+    advice: str = ""
+    estimated_accuracy: float | None = None
+    accuracy_interval: tuple[float, float] | None = None
+    unadapted_accuracy: float | None = None
+    unadapted_interval: tuple[float, float] | None = None
     drift: float = 0.0
-    class_shares: tuple[float, ...]
+    column_drift: dict[str | int, float] = field(default_factory=dict, hash=False)
+    class_shares: tuple[float, ...] = ()
     weights: dict[str, float] = field(default_factory=dict, hash=False)
     converged: bool = True
     n_iter: int = 0
     residual: float = 0.0
+
+
+def warn_if_newly_uncertain(
+    report: StepReport, earlier: Sequence[StepReport], stacklevel: int
+) -> None:
+    """Call it before the model changes, since a warning may be an error."""
+    taken = (each for each in reversed(earlier) if each.status != "skipped")
+    if report.status == "uncertain" and next(taken, StepReport()).status != "uncertain":
+        message = f"Batch {report.step} is uncertain: {report.reason}. {report.advice}"
+        warnings.warn(message.strip(), TrackingWarning, stacklevel=stacklevel + 1)
