@@ -13,13 +13,18 @@ UNCERTAIN = 3
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("table", type=_path, help="a .csv, .tsv, .xlsx or .parquet file")
-    add("--out", type=_path, required=True, metavar="FILE", help="the labelled table to write")
-    add("--state", type=_path, metavar="FILE", help="carry on from this file, and update it")
-    add("--report", type=_path, metavar="FILE", help="write a self-contained HTML page")
+    add("--out", type=as_path, required=True, metavar="FILE", help="the labelled table to write")
+    add("--state", type=as_path, metavar="FILE", help="carry on from this file, and update it")
+    add("--report", type=as_path, metavar="FILE", help="write a self-contained HTML page")
     add("--suggest", type=int, default=10, metavar="N", help="rows worth labelling (default: 10)")
+    add_reading_arguments(parser, "columns (remembered by --state)")
 
-    add = parser.add_argument_group("columns (remembered by --state)").add_argument
+
+def add_reading_arguments(parser: argparse.ArgumentParser, columns_title: str) -> None:
+    """The table and how to read it, for `cdot backtest` too."""
+    parser.add_argument("table", type=as_path, help="a .csv, .tsv, .xlsx or .parquet file")
+
+    add = parser.add_argument_group(columns_title).add_argument
     add("--time", metavar="NAME", help="dates or numbers that put the rows in order")
     add("--label", metavar="NAME", help="the classes; empty where they are not known")
     add("--features", nargs="+", action="extend", metavar="NAME", help="default: all the others")
@@ -51,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
     return UNCERTAIN if summary.is_uncertain else 0
 
 
-def _path(text: str) -> Path:
+def as_path(text: str) -> Path:
     import os.path
 
     # Path.expanduser fails on a name such as "~$readings.xlsx".
