@@ -44,7 +44,7 @@ def test_the_projection_finds_the_classes_among_idle_columns_of_any_size():
 def test_one_column_and_images_are_drawn(shape):
     X = np.random.default_rng(0).normal(size=shape)
     ax = plot.tracked(X, np.arange(len(X)) % 2, X)
-    assert ax.collections[-1].get_offsets().shape == (min(len(X), plot.MAX_POINTS), 2)
+    assert ax.collections[-1].get_offsets().shape == (min(len(X), plot.projection.MAX_POINTS), 2)
 
 
 def test_a_sequence_shares_one_scale(stream, result):
