@@ -50,7 +50,7 @@ class SelfTraining(_Sequential):
         confidence, labels = model.probabilities(batch).max(dim=1)
         kept = most_confident(confidence)
         self_train(network, batch[kept], labels[kept], self.epochs, self.rate, network.scaler)
-        return Step("trained on its own labels")
+        return Step(reason="trained on its own labels")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -87,7 +87,9 @@ class GDAMF(SelfTraining):
         rows = torch.cat([kept, paid.repeat(max(len(kept) // len(paid), 1))])
         network, labels = model.network, known.where(bought, guessed)[rows]
         train_on_labels(network, batch[rows], labels, self.steps, self.rate, network.scaler)
-        return Step(f"trained on {len(paid)} bought labels and its own")
+        return Step(
+            reason=f"trained on {len(paid)} bought labels and its own", n_labelled=len(paid)
+        )
 
 
 class _WithSource(Model):
@@ -136,7 +138,7 @@ class _Aligning(_Sequential):
 
         draws = [draw_batches(len(X), ALIGNMENT_BATCH, self.steps) for X in (model.source, batch)]
         minimise(network, trainable(model), loss, draws, self.rate)
-        return Step("aligned with the source")
+        return Step(reason="aligned with the source")
 
     def _discrepancy(self, model: _WithSource, source: Outputs, target: Outputs) -> Tensor:
         raise NotImplementedError

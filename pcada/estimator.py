@@ -1,12 +1,11 @@
 """What every deep method shares: checks, pre-training, prediction and saving."""
 
 import math
-import warnings
 from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field, replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -16,8 +15,8 @@ from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
-from cdot import TrackingWarning
 from cdot.tracking.inputs import encode_source_labels
+from cdot.tracking.report import StepReport, warn_if_newly_uncertain
 
 from . import storage
 from .inputs import Layout
@@ -32,18 +31,14 @@ RATE_FROM_SCRATCH, RATE_IF_PRETRAINED = 3e-3, 1e-3
 Limits = dict[str, tuple[type, float, float | None]]
 
 
-@dataclass(frozen=True)
-class Step:
-    """What one call of `adapt` did.
+@dataclass(frozen=True, kw_only=True)
+class Step(StepReport):
+    """What one call of `adapt` did, with the method's own measurements in `figures`.
 
-    `status` is "ok", "skipped" (the model did not move) or "uncertain" (its labels may be wrong),
-    and `reason` says so in words. `figures` holds the method's own measurements.
+    The deep methods estimate no accuracy, drift or class shares, so those keep their defaults.
     """
 
-    reason: str
-    status: Literal["ok", "uncertain", "skipped"] = "ok"
-    figures: dict[str, Any] = field(default_factory=dict)
-    n_rows: int = 0
+    figures: dict[str, Any] = field(default_factory=dict, hash=False)
 
 
 class Model(nn.Module):
@@ -154,7 +149,7 @@ class SourceOnly(ClassifierMixin, TransformerMixin, BaseEstimator):
         self._pretrain(model.network, source, labels)
 
     def _step(self, model: Any, batch: Tensor) -> Step:
-        return Step("this method does not adapt")
+        return Step(reason="this method does not adapt")
 
     def _pretrain(self, network: Network, source: Tensor, labels: Tensor) -> None:
         passes, fewest = (5, 100) if network.is_pretrained else (40, 300)
@@ -170,21 +165,24 @@ class SourceOnly(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def _advance(self, batch: Tensor, *more: Any) -> Self:
         self._check_parameters()
-        step = Step(f"fewer than {MIN_BATCH_ROWS} rows", "skipped")
-        if len(batch) >= MIN_BATCH_ROWS:
-            # A copy takes the step, so that an error or an interruption leaves the model whole.
-            model = deepcopy(self.model_)
-            with seeded(model.network.device, self._seed, 1 + self._steps_taken):
-                step = self._step(model, batch, *more)
-            if _is_finite(model):
-                self.model_ = model
-            else:
-                step = Step("the step diverged, and was undone", "skipped")
-        self.history_.append(replace(step, n_rows=len(batch)))
+        model, step = self._attempt(batch, *more)
+        step = replace(step, step=len(self.history_), n_rows=len(batch))
+        warn_if_newly_uncertain(step, self.history_, stacklevel=3)
+        self.model_ = model
+        self.history_.append(step)
         self._steps_taken += step.status != "skipped"
-        if [past.status == "uncertain" for past in self.history_[-2:]] in ([True], [False, True]):
-            warnings.warn(f"The labels may be wrong: {step.reason}.", TrackingWarning, stacklevel=3)
         return self
+
+    def _attempt(self, batch: Tensor, *more: Any) -> tuple[Any, Step]:
+        """A copy takes the step, so that an error or an interruption leaves the model whole."""
+        if len(batch) < MIN_BATCH_ROWS:
+            return self.model_, Step(status="skipped", reason=f"fewer than {MIN_BATCH_ROWS} rows")
+        model = deepcopy(self.model_)
+        with seeded(model.network.device, self._seed, 1 + self._steps_taken):
+            step = self._step(model, batch, *more)
+        if not _is_finite(model):
+            return self.model_, Step(status="skipped", reason="the step diverged, and was undone")
+        return model, step
 
     def _adopt(
         self, model: Any, layout: Layout, classes: NDArray, seed: int, history: list[Step]

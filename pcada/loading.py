@@ -47,5 +47,11 @@ def load(
         storage.restore(model, tensors)
     except RuntimeError as error:
         raise ValueError(f"The weights in {path} do not fit the backbone: {error}") from error
-    history = [Step(**step) for step in header["history"]]
+    history = [_step(position, saved) for position, saved in enumerate(header["history"])]
     return estimator._adopt(model.to(chosen), layout, classes, header["seed"], history)
+
+
+def _step(position: int, saved: dict[str, Any]) -> Step:
+    """JSON has no tuples, and format 1 did not number its steps."""
+    fields = {name: tuple(item) if isinstance(item, list) else item for name, item in saved.items()}
+    return Step(**fields | {"step": position})

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from cdot.files import replacing
 
-FORMAT = 1
+FORMAT = 2
 PathLike = str | os.PathLike[str]
 
 

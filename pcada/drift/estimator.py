@@ -56,14 +56,19 @@ class DriftAdapter(Locating):
         account = model.locate(batch, learn=True)
         figures = {"family": account.family, "misfit": account.misfit, "doubt": account.doubt}
         if model.is_lost(account):
-            return Step("the batch is too far from what the model knows", "uncertain", figures)
+            return Step(
+                status="uncertain",
+                reason="the batch is too far from what the model knows",
+                advice="Check some of its labels, and fit again on recent rows if they are wrong.",
+                figures=figures,
+            )
         actions = [] if account.family == NONE else [f"undid the {account.family} drift"]
         is_explained = model.is_chance(account.misfit, len(batch))
         can_learn = self.epochs and model.usual_doubt < MAX_USUAL_DOUBT
         if can_learn and not is_explained and self._self_train(model, batch):
             actions.append("self-trained")
         idle = "no drift to speak of" if is_explained else "a change that is best left alone"
-        return Step(" and ".join(actions) or idle, figures=figures)
+        return Step(reason=" and ".join(actions) or idle, figures=figures)
 
     def _self_train(self, model: Follower, batch: Tensor) -> bool:
         rows = model.sample(batch)

@@ -56,7 +56,7 @@ class _MetaLearned(SourceOnly):
 
     def _step(self, model: Learner, batch: Tensor) -> Step:
         figures = model.meta_test(batch, self._online_settings(), self.online_steps)
-        return Step("adapted", figures=figures)
+        return Step(reason="adapted", figures=figures)
 
     def _settings(self) -> Settings:
         names = [field.name for field in fields(Settings) if hasattr(self, field.name)]

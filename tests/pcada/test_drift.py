@@ -97,12 +97,26 @@ def test_fading_contrast_is_undone(model, digits):
     assert deepcopy(model).adapt(faded).score(faded, y) > 0.9
 
 
-def test_a_jump_that_nothing_explains_is_flagged_and_not_learned_from(model, digits):
+@pytest.fixture
+def scrambled(digits):
     order = np.random.default_rng(0).permutation(28 * 28)
-    scrambled = digits[0][:200].reshape(200, -1)[:, order].reshape(-1, 28, 28)
+    return digits[0][:200].reshape(200, -1)[:, order].reshape(-1, 28, 28)
+
+
+@pytest.mark.filterwarnings("error::cdot.TrackingWarning")
+def test_a_warning_that_is_an_error_leaves_the_model_as_it_was(model, scrambled):
+    model = deepcopy(model)
+    before, history = model.predict_proba(scrambled), list(model.history_)
+    with pytest.raises(TrackingWarning, match=r"too far from what the model knows\. Check some"):
+        model.adapt(scrambled)
+    assert model.history_ == history
+    np.testing.assert_array_equal(model.predict_proba(scrambled), before)
+
+
+def test_a_jump_that_nothing_explains_is_flagged_and_not_learned_from(model, scrambled):
     with pytest.warns(TrackingWarning) as caught:
         after = deepcopy(model).adapt(scrambled).adapt(scrambled)
-    assert len(caught) == 1
+    assert [warning.filename for warning in caught] == [__file__]
     assert after.history_[-1].status == "uncertain"
     for old, new in zip(model.model_.parameters(), after.model_.parameters(), strict=True):
         assert torch.equal(old, new)

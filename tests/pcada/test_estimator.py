@@ -15,6 +15,7 @@ from sklearn.exceptions import NotFittedError
 from torch import nn
 
 import pcada
+from cdot import StepReport
 from cdot.benchmark import evaluate, get_method, method_names
 from cdot.datasets import caltran, portraits
 from pcada import methods, training
@@ -197,10 +198,22 @@ def test_the_callers_module_and_random_state_are_left_alone(tmp_path):
     ("name", "expected"),
     [("PCAda-1", [0.9405, 0.0248, 0.0347]), ("DriftAdapter-1", [0.7473, 0.0705, 0.1822])],
 )
-def test_files_of_every_released_format_still_open(name, expected):
+def test_files_of_format_1_still_open(name, expected):
     model = pcada.load(Path(__file__).parent / "saved" / f"{name}.safetensors")
     assert model.predict_proba([[3, 1]])[0] == pytest.approx(expected, abs=1e-3)
-    assert len(model.adapt(blobs()[0]).history_) == 2
+    (old,) = model.history_
+    assert isinstance(old, StepReport)
+    assert (old.status, old.n_rows) == ("ok", 150)
+    assert old.reason and old.figures
+    assert [step.step for step in model.adapt(blobs()[0]).history_] == [0, 1]
+
+
+def test_a_file_of_format_2_still_opens():
+    path = Path(__file__).parent / "saved" / "GDAMF-2.safetensors"
+    model = pcada.load(path, backbone=nn.Linear(2, 4))
+    assert model.score(*blobs()) == 1
+    steps = [(step.step, step.status, step.n_labelled) for step in model.history_]
+    assert steps == [(0, "skipped", 0), (1, "ok", 5)]
 
 
 def test_damaged_foreign_and_newer_files_are_refused(tmp_path):
