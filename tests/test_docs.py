@@ -98,12 +98,7 @@ def test_every_link_leads_somewhere(page):
 
 def test_the_manual_has_every_public_name_and_option():
     api = (ROOT / "docs/api.md").read_text(encoding="utf-8")
-    pictures = [
-        name
-        for name, item in vars(cdot.plot).items()
-        if getattr(item, "__module__", "") == "cdot.plot"
-    ]
-    for name in [*cdot.__all__, *pictures, *vars(cdot.CDOT)]:
+    for name in [*cdot.__all__, *cdot.plot.__all__, *vars(cdot.CDOT)]:
         assert name.startswith("_") or name.startswith("set_") or re.search(rf"\b{name}\b", api), (
             name
         )
