@@ -10,9 +10,9 @@ from collections.abc import Sequence
 
 import cdot
 
-from . import adapt, bench, demo
+from . import adapt, backtest, bench, demo
 
-COMMANDS = {"adapt": adapt, "demo": demo, "bench": bench}
+COMMANDS = {"adapt": adapt, "backtest": backtest, "demo": demo, "bench": bench}
 
 USER_ERRORS = (ValueError, OSError, ImportError, MemoryError)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .files import Folder, data_folder, reading
-from .periods import split_periods
+from .periods import Period, split_periods
 from .stream import Stream, from_batches
 
 SOUZA = "the data of Souza, Silva, Gama and Batista (SDM 2015)"
@@ -51,24 +51,12 @@ def from_frame(
     With no `time` column, rows are taken to be in time order and `batch_size` is needed.
     `features` defaults to all other columns.
     """
-    if time is None and batch_size is None:
-        raise ValueError("Name a time column, or give a batch_size for rows in time order.")
-    if features is None:
-        features = [column for column in frame if column not in (label, time)]
-    counts = Counter(frame.columns)
-    for column in [label, *features, *([] if time is None else [time])]:
-        if column not in counts:
-            raise ValueError(f"There is no column {column!r} among {list(frame)}.")
-        if counts[column] > 1:
-            raise ValueError(f"There are {counts[column]} columns named {column!r}.")
-    if not len(features):
-        raise ValueError("The table has no feature column.")
+    features = feature_columns(frame, label, time, features)
     if frame[label].isna().any():
         row = frame[label].isna().argmax() + 1
         raise ValueError(f"Row {row} has no label in {label!r}. A benchmark needs every label.")
     X, y = np.column_stack([_numbers(frame[c]) for c in features]), frame[label].to_numpy()
-    times = pd.Series(range(len(frame))) if time is None else frame[time]
-    periods = split_periods(times, every, batch_size, time_format)
+    periods = frame_periods(frame, time, every, batch_size, time_format)
     return from_batches(
         name,
         ((title, X[rows], y[rows]) for title, rows in periods),
@@ -76,6 +64,48 @@ def from_frame(
         protocol={"every": every, "batch_size": batch_size},
         random_state=random_state,
     )
+
+
+def feature_columns(
+    frame: pd.DataFrame,
+    label: Hashable,
+    time: Hashable | None,
+    features: Sequence[Hashable] | None,
+    ignore: Sequence[Hashable] = (),
+) -> list[Hashable]:
+    """The `features`, or else all columns with no other role. Each name must fit one column."""
+    for name, names in (("features", features), ("ignore", ignore)):
+        if isinstance(names, str):
+            raise ValueError(f"{name} is a list of columns, such as [{names!r}].")
+    if label == time:
+        raise ValueError(f"Column {label!r} cannot be both the label and the time.")
+    if features is None:
+        features = [column for column in frame if column not in (label, time)]
+    counts = Counter(frame.columns)
+    for column in [label, *features, *ignore, *([] if time is None else [time])]:
+        if column not in counts:
+            raise ValueError(f"There is no column {column!r} among {list(frame)}.")
+        if counts[column] > 1:
+            raise ValueError(f"There are {counts[column]} columns named {column!r}.")
+    features = [column for column in features if column not in list(ignore)]
+    if label in features:
+        raise ValueError(f"Column {label!r} is the label, so it cannot be a feature.")
+    if not features:
+        raise ValueError("The table has no feature column.")
+    return features
+
+
+def frame_periods(
+    frame: pd.DataFrame,
+    time: Hashable | None,
+    every: str | float | None,
+    batch_size: int | None,
+    time_format: str | None,
+) -> list[Period]:
+    if time is None and batch_size is None:
+        raise ValueError("Name a time column, or give a batch_size for rows in time order.")
+    times = pd.Series(range(len(frame))) if time is None else frame[time]
+    return split_periods(times, every, batch_size, time_format)
 
 
 def public_table(name: str, folder: Folder = None, *, random_state: int | None = 0) -> Stream:

@@ -1,0 +1,115 @@
+"""A labelled history as users have it: with categories, empty cells, gaps and identifiers."""
+
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from .periods import Period
+
+MIN_SOURCE_ROWS = 20
+MIN_PERIOD_ROWS = 5
+# With fewer rows, measurements too may all differ and rise.
+MIN_IDENTIFIER_ROWS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """Features `X` in the user's own columns, a labelled `source`, and the `periods` after it.
+
+    `codes` holds each row's position in `classes`, or -1 if it has no label.
+    """
+
+    X: pd.DataFrame
+    classes: np.ndarray
+    codes: np.ndarray
+    source: Period
+    periods: list[Period]
+
+    @classmethod
+    def of(
+        cls,
+        X: pd.DataFrame,
+        labels: pd.Series,
+        periods: list[Period],
+        source_periods: int = 1,
+        required: Collection[Any] = (),
+    ) -> Self:
+        """The source grows until a classifier can be fitted, and it has the `required` classes."""
+        classes, codes = _encode(labels)
+        if absent := set(required) - set(classes.tolist()):
+            raise ValueError(
+                f"The classifier knows the class {absent.pop()!r}, but column {labels.name!r} "
+                f"holds only {classes.tolist()}."
+            )
+        _check_sizes(periods)
+        counts, needed = np.zeros(len(classes)), [c in required for c in classes.tolist()]
+        for n, period in enumerate(periods, 1):
+            counts += np.bincount(codes[period.rows] + 1, minlength=len(classes) + 1)[1:]
+            can_fit = counts.sum() >= MIN_SOURCE_ROWS and (counts > 0).sum() > 1
+            if n >= source_periods and can_fit and counts[needed].all():
+                break
+        if not any((codes[period.rows] >= 0).any() for period in periods[n:]):
+            raise ValueError(
+                f"No labelled period is left to test on: training takes {n} of {len(periods)}. "
+                f"It needs {MIN_SOURCE_ROWS} labelled rows and two classes, and a back-test needs "
+                "labels after that too. Give a longer labelled history, or cut shorter periods."
+            )
+        name = periods[0].name if n == 1 else f"{periods[0].name} to {periods[n - 1].name}"
+        rows = np.concatenate([period.rows for period in periods[:n]])
+        return cls(X, classes, codes, Period(name, rows), periods[n:])
+
+    def labelled(self, period: Period) -> tuple[pd.DataFrame, np.ndarray]:
+        """The period's rows that have a label, and those labels."""
+        rows = period.rows[self.codes[period.rows] >= 0]
+        return self.X.iloc[rows], self.classes[self.codes[rows]]
+
+
+def identifiers(X: pd.DataFrame, order: Sequence[int] | np.ndarray) -> list[Hashable]:
+    """The columns that name or date a row, and do not measure it. `order` is the rows' in time."""
+    return [name for name, column in X.items() if _is_identifier(column, order)]
+
+
+def _is_identifier(column: pd.Series, order: Sequence[int] | np.ndarray) -> bool:
+    if column.dtype.kind == "M" or pd.api.types.infer_dtype(column) in ("date", "period"):
+        return True
+    cells = column.dropna()
+    if len(cells) < MIN_IDENTIFIER_ROWS or cells.nunique() < 0.95 * len(cells):
+        return False
+    if not pd.api.types.is_numeric_dtype(cells):
+        return bool(pd.to_numeric(cells.iloc[:100].astype(object), errors="coerce").isna().all())
+    values = cells.to_numpy(float)
+    if not np.isfinite(values).all() or (values % 1).any():
+        return False
+    orders = (cells, column.iloc[order].dropna())
+    is_sorted = any(each.is_monotonic_increasing or each.is_monotonic_decreasing for each in orders)
+    return is_sorted or np.ptp(values) < 2 * len(values)
+
+
+def _encode(labels: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    cells = labels.astype(object)
+    codes, found = pd.factorize(cells.mask(cells.isin([""])))
+    values = found.infer_objects().to_numpy()
+    if len(values) < 2:
+        raise ValueError(f"Column {labels.name!r} needs two classes or more; it has {len(values)}.")
+    is_text = all(isinstance(value, str) for value in values)
+    if not is_text and (values.dtype.kind not in "biuf" or (values % 1).any()):
+        raise ValueError(
+            f"Column {labels.name!r} holds {values[:4].tolist()}. Classes are all text, all whole "
+            "numbers or all truth values."
+        )
+    if len(values) > max(MIN_SOURCE_ROWS, (codes >= 0).sum() / 2):
+        raise ValueError(f"Most labels in column {labels.name!r} differ, so they are no classes.")
+    classes, positions = np.unique(values, return_inverse=True)
+    return classes, np.append(positions, -1)[codes]
+
+
+def _check_sizes(periods: list[Period]) -> None:
+    sizes = np.array([len(period.rows) for period in periods])
+    if 2 * sizes[sizes < MIN_PERIOD_ROWS].sum() > sizes.sum():
+        raise ValueError(
+            f"Most rows are in periods of under {MIN_PERIOD_ROWS} rows, too few to show a drift. "
+            'Make longer ones with every (such as "W" or "M"; --every) or a batch size.'
+        )
