@@ -2,10 +2,14 @@
 PYTHON ?= python3
 # `make test EXTRAS=test` leaves out torch and Dask, and skips their tests.
 EXTRAS ?= test,lint,deep,cluster
+# `make test WORKERS=0` runs the tests in one process.
+WORKERS ?= logical
 
 DEMO := .venv-demo
 DEV := .venv
 DEV_READY := $(DEV)/installed-$(EXTRAS)
+# The workers fill the cores already. torch follows these too.
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 
 .PHONY: demo test lint check-install clean
 
@@ -13,7 +17,7 @@ demo: $(DEMO)/installed
 	$(DEMO)/bin/cdot demo
 
 test: $(DEV_READY)
-	$(DEV)/bin/python -m pytest
+	$(ONE_THREAD) $(DEV)/bin/python -m pytest -n $(WORKERS) --maxprocesses 4 --dist worksteal
 
 lint: $(DEV_READY)
 	$(DEV)/bin/ruff check .
@@ -33,5 +37,5 @@ $(DEMO)/installed: setup.cfg pyproject.toml
 
 $(DEV_READY): setup.cfg pyproject.toml
 	$(PYTHON) -m venv $(DEV)
-	$(DEV)/bin/python -m pip install --quiet --editable ".[$(EXTRAS)]"
+	$(DEV)/bin/python -m pip install --quiet --no-compile --editable ".[$(EXTRAS)]"
 	touch $@
