@@ -10,6 +10,8 @@ DEV := .venv
 DEV_READY := $(DEV)/installed-$(EXTRAS)
 # The workers fill the cores already. torch follows these too.
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
+# pip compiles nothing, so Python must keep the bytecode of what it does import.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint check-install clean
 
