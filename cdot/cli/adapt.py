@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--state", type=as_path, metavar="FILE", help="carry on from this file, and update it")
     add("--report", type=as_path, metavar="FILE", help="write a self-contained HTML page")
     add("--suggest", type=int, default=10, metavar="N", help="rows worth labelling (default: 10)")
+    add("--new-class", action="append", metavar="LABEL", help="a label that is no misspelling")
     add_reading_arguments(parser, "columns (remembered by --state)")
 
 

@@ -28,14 +28,15 @@ class Projection:
 def view(clouds: Iterable[ArrayLike], labels: ArrayLike) -> View:
     """A projection to the plane, for several pictures to share.
 
-    `clouds` are the mapped source at one step or more. Two columns are shown as they are. More are
-    scaled, and projected on the plane that best shows how the classes differ and how they move.
+    `clouds` are the mapped source at one step or more, and `labels` are one array for all or one
+    for each. Two columns are shown as they are. More are scaled, and projected on the plane that
+    best shows how the classes differ and how they move.
     """
-    labels = np.asarray(labels)
     clouds_ = [_filled(as_points(cloud), 0) for cloud in clouds]
     if clouds_[0].shape[1] <= 2:
         return flat
-    groups = [cloud[labels == label] for cloud in clouds_ for label in np.unique(labels)]
+    pairs = zip(clouds_, labels_of_each(labels, len(clouds_)), strict=True)
+    groups = [cloud[own == label] for cloud, own in pairs for label in np.unique(own)]
     centres = np.array([np.median(group, axis=0) for group in groups])
     spread = np.sqrt(np.median([group.var(axis=0) for group in groups], axis=0))
     scale = np.hypot(spread, centres.std(axis=0))
@@ -47,6 +48,12 @@ def view(clouds: Iterable[ArrayLike], labels: ArrayLike) -> View:
     stacked = np.vstack([between, 0.1 * rows / np.sqrt(len(rows))])
     plane = np.linalg.svd(stacked, full_matrices=False)[2][:2].T
     return Projection(middle, scale, plane)
+
+
+def labels_of_each(labels: Any, n_clouds: int) -> list[NDArray]:
+    """The clouds' labels differ once a class has been added."""
+    is_nested = isinstance(labels, list | tuple) and np.ndim(labels[0]) > 0
+    return [np.asarray(own) for own in labels] if is_nested else [np.asarray(labels)] * n_clouds
 
 
 def axis_names(project: View, columns: Sequence[Any]) -> list[str]:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike, NDArray
 
 from ..tracking import SequenceResult
-from .projection import View, as_points, axis_names, flat, limits, sample, view
+from .projection import View, as_points, axis_names, flat, labels_of_each, limits, sample, view
 from .style import INK, Names, add_legend, class_colours, or_new, plain, step_names
 
 
@@ -20,17 +20,19 @@ def tracked(
     *,
     project: View | None = None,
     legend: bool = True,
+    classes: ArrayLike | None = None,
     columns: Names = None,
     ax: Axes | None = None,
 ) -> Axes:
     """The tracked source, coloured by class, under the batch `X` in black.
 
-    The names of the `columns`, if given, label the axes.
+    `classes` fixes the colours, where `labels` lack some. The names of the `columns`, if given,
+    label the axes.
     """
     ax, labels = or_new(ax), np.asarray(labels)
     project = project or view([mapped], labels)
-    classes, codes = np.unique(labels, return_inverse=True)
-    (x, y), codes = project(sample(as_points(mapped))).T, sample(codes)
+    classes = np.unique(labels if classes is None else classes)
+    (x, y), codes = project(sample(as_points(mapped))).T, np.searchsorted(classes, sample(labels))
     dots: dict[str, Any] = {"linewidths": 0, "rasterized": True}
     handles = [
         ax.scatter(x[codes == code], y[codes == code], s=22, color=colour, alpha=0.55, **dots)
@@ -86,8 +88,10 @@ def panels(
     """
     project = view(mapped, labels)
     shared = limits(project, [*mapped, *batches])
-    for ax, cloud, X, title in zip(axes, mapped, batches, titles, strict=True):
-        tracked(cloud, labels, X, project=project, legend=ax is axes[-1], ax=ax)
+    each = labels_of_each(labels, len(mapped))
+    classes = np.concatenate(each)
+    for ax, cloud, own, X, title in zip(axes, mapped, each, batches, titles, strict=True):
+        tracked(cloud, own, X, project=project, legend=ax is axes[-1], classes=classes, ax=ax)
         ax.set(title=plain(title), **shared)
         if columns is None:
             ax.set(xticks=[], yticks=[])

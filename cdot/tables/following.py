@@ -1,26 +1,25 @@
 """Taking the model through the periods, and labelling each one's rows on the way."""
 
 import warnings
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.impute import SimpleImputer
 
 from ..datasets.periods import Period
 from ..tracking import TrackingWarning
 from ..tracking.estimator import MIN_BATCH_ROWS
 from ..tracking.inputs import UNLABELLED
-from .labels import encode, find_classes
+from .labels import encode, find_classes, find_new_classes
+from .late import take_late_labels
 from .options import Options, Progress
 from .rows import Rows
-from .state import SOURCE, VERDICT, State
+from .schedule import schedule, unsettled
+from .state import SOURCE, State
 from .table import counted, listed
 
-N_SCENES, SCENE_ROWS = 8, 600
+N_SCENES, SCENE_ROWS, MAX_SUGGESTIONS = 8, 600, 3
 
 
 class Scene(NamedTuple):
@@ -42,103 +41,95 @@ class Follower:
     notes: list[str]
     scenes: list[Scene] = field(default_factory=list)
     suggestions: dict[str, list[int]] = field(default_factory=dict)
-    dead_features: Counter = field(default_factory=Counter)
 
-    def follow(
-        self, rows: Rows, periods: list[Period], progress: Progress
-    ) -> tuple[np.ndarray, State]:
-        """Absorb the periods. Return the verdicts on every row ever seen, and the state to keep."""
+    def follow(self, rows: Rows, progress: Progress) -> State:
+        """Absorb the file's rows, and give a verdict on each. Return the state to keep."""
         state = self.state
-        classes = self._classes(rows, periods[0])
-        given = encode(rows.labels, rows.numbers, classes, self.options.spelling)
-        labels = np.array([*classes, None], dtype=object)
+        pending = unsettled(rows, state)
+        periods = schedule(pending, state, self.options)
+        if state.source_is_open:
+            first = pending.labels[periods[0].rows]
+            state.classes = sorted(find_classes(first, self.options.spelling, self.notes))
+        earlier = list(state.classes) if state.source_is_open else state.model.classes_.tolist()
+        state.classes += find_new_classes(
+            rows.labels, state.classes, self.options.spelling, self.options.new_class or []
+        )
+        with warnings.catch_warnings():  # the summary has the status of each step
+            warnings.simplefilter("ignore", TrackingWarning)
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            self.notes += take_late_labels(rows, state, self.options, progress)
+            kept = self._absorb(pending, periods, progress)
+        self._note(pending, periods, earlier)
+        return kept
+
+    def _absorb(self, rows: Rows, periods: list[Period], progress: Progress) -> State:
+        state = self.state
+        given = encode(rows.labels, rows.numbers, state.classes, self.options.spelling)
         shown = np.linspace(0, len(periods) - 1, N_SCENES).round()
         # Tiny periods at the end wait, or one mistyped year would put all else in the past.
         last = max(n for n, p in enumerate(periods) if not n or len(p.rows) >= MIN_BATCH_ROWS)
-        verdicts, medians = [state.verdicts], state.fallback
+        verdicts = [state.verdicts]
         for position, (name, chosen) in enumerate(periods):
             progress("Adapting", position / len(periods))
             # In the order of their ids, so that the file's order has no say in the result.
             chosen = chosen[np.argsort(rows.ids[chosen])]
-            state.fallback = medians
-            X, medians = self._filled(rows.X[chosen], medians)
-            self._step(name, X, labels[given[chosen]], is_first=not position)
+            batch, known = rows[chosen], given[chosen]
+            self._step(name, batch, known, is_first=not position)
             if position == last:
                 waiting = rows[np.concatenate([period.rows for period in periods[last:]])]
                 kept = state.snapshot(np.concatenate(verdicts), waiting)
-            verdicts.append(self._verdicts(X, rows.ids[chosen], given[chosen]))
-            if self._wants_labels(is_last=position == last):
-                self._suggest(X, rows.numbers[chosen] * (given[chosen] == UNLABELLED))
+            step = SOURCE + len(state.model.history_)
+            verdicts.append(state.verdicts_on(batch, known, state.model, step))
+            if self._wants_labels(periods_to_come=last - position):
+                # A row's number is 0 if it is not in this file.
+                self._suggest(batch[(known == UNLABELLED) & (batch.numbers > 0)])
             if self.options.report and position in shown:
-                self._sketch(X)
-        self._note(periods[0])
-        return np.concatenate(verdicts), kept
+                self._sketch(batch)
+        state.verdicts = np.concatenate(verdicts)
+        return kept
 
-    def _note(self, first: Period) -> None:
-        old = self.state.open_rows
+    def _note(self, rows: Rows, periods: list[Period], earlier_classes: list) -> None:
+        old, first = self.state.open_rows, periods[0]
         if old and (n_more := (first.rows >= len(old)).sum()):
             more = counted(n_more, "row")
             self.notes.append(f"The state had part of {first.name}, which gains {more}.")
-        if self.dead_features:
-            self.notes.append(f"A whole period has no value of {listed(self.dead_features)}.")
+        empty = np.isnan(rows.X)
+        dead = np.any([empty[period.rows].all(axis=0) for period in periods], axis=0)
+        if names := np.array(self.features)[dead].tolist():
+            self.notes.append(f"A whole period has no value of {listed(names)}.")
+        if added := [c for c in self.state.model.classes_.tolist() if c not in earlier_classes]:
+            self.notes.append(f"New among the classes: {listed(added)}.")
 
-    def _classes(self, rows: Rows, first: Period) -> list:
-        """In the model's order, which is sorted."""
-        if not self.state.source_is_open:
-            return self.state.model.classes_.tolist()
-        return sorted(find_classes(rows.labels[first.rows], self.options.spelling, self.notes))
-
-    def _filled(
-        self, X: np.ndarray, fallback: np.ndarray | None
-    ) -> tuple[pd.DataFrame, np.ndarray]:
-        """Empty cells take their period's median, which drifts with it, or else the last known."""
-        empty = np.isnan(X)
-        dead = empty.all(axis=0)
-        X[:, dead] = 0 if fallback is None else fallback[dead]
-        self.dead_features.update(np.array(self.features)[dead].tolist())
-        if empty.any():
-            X = SimpleImputer(strategy="median", copy=False).fit_transform(X)
-        return pd.DataFrame(X, columns=self.features, copy=False), np.median(X[:1001], axis=0)
-
-    def _step(self, name: str, X: pd.DataFrame, labels: np.ndarray, is_first: bool) -> None:
+    def _step(self, name: str, batch: Rows, given: np.ndarray, is_first: bool) -> None:
         state = self.state
-        with warnings.catch_warnings():  # the summary has the status of each step
-            warnings.simplefilter("ignore", TrackingWarning)
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            if is_first and state.source_is_open:
-                known = ~pd.isna(labels)
-                state.model.fit(X[known], labels[known])
-            elif is_first and state.open_rows:
-                state.model.correct(X, labels)
-            else:
-                state.model.adapt(X, labels)
+        X, labels = batch.frame(self.features), state.labels_of(given)
+        if is_first and state.source_is_open:
+            known = given != UNLABELLED
+            state.model.fit(X[known], labels[known])
+        elif is_first and state.open_rows:
+            state.model.correct(X, labels)
+        else:
+            state.model.adapt(X, labels)
         state.names[len(state.model.history_) :] = [name]
 
-    def _verdicts(self, X: pd.DataFrame, ids: np.ndarray, given: np.ndarray) -> np.ndarray:
-        proba = self.state.model.predict_proba(X)
-        verdicts = np.empty(len(X), VERDICT)
-        verdicts["id"], verdicts["given"] = ids, given
-        verdicts["step"] = SOURCE + len(self.state.model.history_)
-        verdicts["predicted"] = proba.argmax(axis=1)
-        verdicts["confidence"] = (1000 * proba.max(axis=1)).round()
-        return verdicts
+    def _wants_labels(self, periods_to_come: int) -> bool:
+        """In the last period, and where a doubt begins, unless a state would find them too late."""
+        model = self.state.model
+        doubts = [step.status == "uncertain" for step in model.history_[-2:]]
+        in_reach = not self.options.state
+        doubt_begins = doubts in ([True], [False, True])
+        return bool(doubts) and (periods_to_come == 0 or (doubt_begins and in_reach))
 
-    def _wants_labels(self, is_last: bool) -> bool:
-        """Labels help most where a doubt begins, but a state takes only the last period's."""
-        doubts = [step.status == "uncertain" for step in self.state.model.history_[-2:]]
-        doubt_begins = doubts in ([True], [False, True]) and not self.options.state
-        return bool(doubts) and (is_last or doubt_begins)
-
-    def _suggest(self, X: pd.DataFrame, numbers: np.ndarray) -> None:
-        """`numbers` is 0 for a row that has a label, or that is not in this file."""
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            chosen = self.state.model.suggest_labels(X[numbers > 0], self.options.suggest)
+    def _suggest(self, rows: Rows) -> None:
+        chosen = self.state.model.suggest_labels(rows.frame(self.features), self.options.suggest)
         if len(chosen):
-            self.suggestions[self.state.names[-1]] = sorted(numbers[numbers > 0][chosen].tolist())
+            self.suggestions[self.state.names[-1]] = sorted(rows.numbers[chosen].tolist())
+        for name in list(self.suggestions)[:-MAX_SUGGESTIONS]:
+            del self.suggestions[name]
 
-    def _sketch(self, X: pd.DataFrame) -> None:
+    def _sketch(self, batch: Rows) -> None:
         model = self.state.model
         some = np.random.default_rng(0).permutation(len(model.mapped_labels_))[:SCENE_ROWS]
         mapped, labels = model.mapped_[some], model.mapped_labels_[some]
-        batch = X[: SCENE_ROWS if model.history_ else 0].to_numpy(copy=True)
-        self.scenes.append(Scene(self.state.names[-1], mapped, labels, batch))
+        X = batch.X[: SCENE_ROWS if model.history_ else 0].copy()
+        self.scenes.append(Scene(self.state.names[-1], mapped, labels, X))

@@ -8,15 +8,13 @@ import numpy as np
 import pandas as pd
 
 from ..files import replacing
-from ..tracking.inputs import UNLABELLED
 from . import writing
 from .following import Follower
-from .labels import encode
 from .options import Options, Progress
 from .reading import format_of, read
 from .rows import Rows, read_rows
-from .schedule import positions, schedule, unsettled
-from .state import State
+from .schedule import positions
+from .state import State, statuses
 from .summary import Summary
 from .table import TEXT, Table, counted, listed
 
@@ -32,11 +30,11 @@ def run(options: Options, progress: Progress = lambda stage, done: None) -> Summ
 
     notes: list[str] = []
     rows, features, decimal = read_rows(table, options, state.features, notes)
-    notes += _notes_on_cells(rows, features) + _notes_on_repeats(rows, state, options)
+    notes += _notes_on_cells(rows, features) + _notes_on_repeats(rows, state)
     follower = Follower(state, features, options, notes)
-    pending = unsettled(rows, state)
-    verdicts, kept = follower.follow(pending, schedule(pending, state, options), progress)
-    verdicts = verdicts[positions(rows.ids, verdicts["id"])]
+    kept = follower.follow(rows, progress)
+    verdicts = state.verdicts[positions(rows.ids, state.verdicts["id"])]
+    notes += _notes_on_verdicts(verdicts, state)
     results = _results(table, verdicts, state, notes)
     if len(state.names) == 1:
         notes.append("Every period is labelled, so all are the source and none was adapted to.")
@@ -50,7 +48,7 @@ def run(options: Options, progress: Progress = lambda stage, done: None) -> Summ
 
         progress("Drawing", 0.5)
         with replacing(options.report) as file:
-            file.write(page(summary, state, follower.scenes).encode(errors="backslashreplace"))
+            file.write(page(summary, follower.scenes).encode())
     kept.save(options)
     return summary
 
@@ -104,38 +102,34 @@ def _notes_on_cells(rows: Rows, features: list[str]) -> list[str]:
     if not counts.any():
         return []
     where = listed(np.array(features)[counts > 0].tolist(), 5)
-    return [
-        f"The model saw a median in place of {counted(counts.sum(), 'empty cell')}, in {where}."
-    ]
+    return [f"The model did without {counted(counts.sum(), 'empty cell')}, in {where}."]
 
 
-def _notes_on_repeats(rows: Rows, state: State, options: Options) -> list[str]:
+def _notes_on_repeats(rows: Rows, state: State) -> list[str]:
     if state.open_rows is None:
         return []
-    places = positions(rows.ids, state.verdicts["id"])
-    closed = places >= 0
-    notes = []
-    if n_seen := closed.sum() + (positions(rows.ids, state.open_rows.ids) >= 0).sum():
-        notes.append(f"Not absorbed again: {counted(n_seen, 'row')} that the state had seen.")
-    classes = state.model.classes_.tolist()
-    given = encode(rows.labels[closed], rows.numbers[closed], classes, options.spelling)
-    if n_late := ((given != UNLABELLED) & (given != state.verdicts["given"][places[closed]])).sum():
-        notes.append(
-            f"Too late to use: {counted(n_late, 'new label')} from before {state.names[-1]}. "
-            "For that, run the whole history again with a new state."
-        )
-    return notes
+    seen = np.concatenate([state.verdicts["id"], state.open_rows.ids])
+    if not (n_seen := (positions(rows.ids, seen) >= 0).sum()):
+        return []
+    return [f"Not absorbed again: {counted(n_seen, 'row')} that the state had seen."]
+
+
+def _notes_on_verdicts(verdicts: np.ndarray, state: State) -> list[str]:
+    if not (n_old := (verdicts["status"] != statuses(state.model)[verdicts["step"] + 1]).sum()):
+        return []
+    return [
+        f"Written as they were before late labels changed their period: {counted(n_old, 'row')}."
+    ]
 
 
 def _results(table: Table, verdicts: np.ndarray, state: State, notes: list[str]) -> list[pd.Series]:
     names = writing.result_names(table)
     if names != list(writing.RESULTS):
         notes.append(f"The table has a column named like a result, so ours are {listed(names)}.")
-    statuses = pd.array(["source", *(step.status for step in state.model.history_)], TEXT)
-    classes = pd.Series(state.model.classes_.tolist()).convert_dtypes(dtype_backend="pyarrow")
+    classes = pd.Series(state.classes).convert_dtypes(dtype_backend="pyarrow")
     columns = [
         classes.array[verdicts["predicted"]],
         pd.array(verdicts["confidence"] / 1000, "float64[pyarrow]"),
-        statuses[verdicts["step"] + 1],
+        pd.array(writing.STATUSES, TEXT)[verdicts["status"]],
     ]
     return [pd.Series(c, table.row_numbers, name=n) for c, n in zip(columns, names, strict=True)]

@@ -1,8 +1,11 @@
 """Labels as people type them, and the classes that they mean."""
 
+import shlex
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -16,6 +19,8 @@ MAX_CLASSES = 500
 PLACEHOLDERS = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"]
 # A second spelling of a class is a slip if it has under this share of the commonest one's rows.
 SLIP_SHARE = 0.25
+# A label on fewer rows is more likely a slip than a new class.
+MIN_NEW_CLASS_ROWS = 3
 SETTLE = "Say which with --spelling loose or --spelling exact."
 
 
@@ -60,28 +65,85 @@ def find_classes(labels: np.ndarray, spelling: str | None, notes: list[str]) -> 
     return _of_one_type(classes)
 
 
+def find_new_classes(
+    labels: np.ndarray, classes: list, spelling: str | None, named: list[str]
+) -> list[Any]:
+    """The labels that add a class: those `named`, and any that is common and like no other.
+
+    The rest may be misspelt, and are left for `encode` to refuse.
+    """
+    counts = Counter(labels[~pd.isna(labels)])
+    wanted = set(map(_loose, named))
+    added: list[Any] = []
+    code_of = _coder(classes, spelling)
+    for value, count in counts.most_common():
+        if code_of(value) is not None or len(classes) + len(added) >= MAX_CLASSES:
+            continue
+        is_plain = count >= MIN_NEW_CLASS_ROWS and not _resembled(value, classes + added)
+        if (is_plain or _loose(value) in wanted) and (
+            label := _typed_as(value, classes)
+        ) is not None:
+            added.append(label)
+            code_of = _coder(classes + added, spelling)
+    return added
+
+
 def encode(labels: np.ndarray, rows: np.ndarray, classes: list, spelling: str | None) -> np.ndarray:
     """Each label's position in `classes`, or UNLABELLED. `rows` are the numbers for an error."""
+    code_of = _coder(classes, spelling)
+    positions, values = pd.factorize(labels)
+    codes = np.full(len(values) + 1, UNLABELLED, dtype=np.int16)
+    for position, value in enumerate(values):
+        if (code := code_of(value)) is None:
+            raise ValueError(
+                f"Row {rows[np.argmax(positions == position)]} has the label {value!r}, which is "
+                f"not a class ({listed(classes)}). Correct it or leave it empty. "
+                + _how_to_add(value, classes)
+            )
+        codes[position] = code
+    return codes[positions]
+
+
+def _coder(classes: list, spelling: str | None) -> Callable[[Any], int | None]:
+    """A function from a label to its code, which is None if it means none of the `classes`."""
     exact = {_exact(value): code for code, value in enumerate(classes)}
     loose = defaultdict(list)
     for code, value in enumerate(classes):
         loose[_loose(value)].append(code)
-    positions, values = pd.factorize(labels)
-    codes = np.full(len(values) + 1, UNLABELLED, dtype=np.int16)
-    for position, value in enumerate(values):
+
+    def code_of(value: Any) -> int | None:
         if _exact(value) in exact:
-            codes[position] = exact[_exact(value)]
-        elif value in PLACEHOLDERS:
-            continue
-        elif spelling != "exact" and len(matches := loose[_loose(value)]) == 1:
-            codes[position] = matches[0]
-        else:
-            raise ValueError(
-                f"Row {rows[np.argmax(positions == position)]} has the label {value!r}, which is "
-                f"not a class of the source ({listed(classes)}). Correct it or leave it empty; "
-                "a new class needs a new source."
-            )
-    return codes[positions]
+            return exact[_exact(value)]
+        if value in PLACEHOLDERS:
+            return UNLABELLED
+        matches = loose[_loose(value)]
+        return matches[0] if spelling != "exact" and len(matches) == 1 else None
+
+    return code_of
+
+
+def _resembled(value: Any, classes: list) -> bool:
+    """Whether it could be a class misspelt, cut short, or with a remark added."""
+    text, known = _loose(value), [_loose(label) for label in classes]
+    is_part = any(text.startswith(other) or other.startswith(text) for other in known)
+    return is_part or bool(get_close_matches(text, known, n=1))
+
+
+def _typed_as(value: Any, classes: list) -> Any:
+    """The label in the type that all classes must share, or None if it has no such form."""
+    if isinstance(classes[0], str):
+        return _exact(value)
+    with suppress(ArithmeticError, ValueError):
+        number = Decimal(_loose(value))
+        if not isinstance(classes[0], bool) and number == int(number) and abs(number) < 2**63:
+            return type(classes[0])(number)
+    return None
+
+
+def _how_to_add(value: Any, classes: list) -> str:
+    if len(classes) >= MAX_CLASSES or _typed_as(value, classes) is None:
+        return "As a class, it needs a new source."
+    return f"If it is a new class, add --new-class={shlex.quote(_exact(value))}."
 
 
 def _exact(value: Any) -> str:

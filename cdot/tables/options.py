@@ -28,3 +28,4 @@ class Options:
     encoding: str = "utf-8"
     sheet: str | None = None
     suggest: int = 10
+    new_class: list[str] | None = None

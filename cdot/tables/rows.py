@@ -1,6 +1,7 @@
 """From cells to what the model reads: a time, features and perhaps a label for each row."""
 
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
@@ -37,6 +38,9 @@ class Rows:
     def __add__(self, other: Self) -> Self:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return type(self)(*map(np.concatenate, pairs))
+
+    def frame(self, features: Iterable[str]) -> pd.DataFrame:
+        return pd.DataFrame(self.X, columns=list(features), copy=False)
 
 
 def read_rows(

@@ -64,6 +64,17 @@ def schedule(rows: Rows, state: State, options: Options) -> list[Period]:
     return [Period(f"batch {n}" if n else "first rows", period.rows) for n, period in numbered]
 
 
+def source_periods(times: np.ndarray, state: State, options: Options) -> np.ndarray | None:
+    """The position of each row's period, if the source joins several."""
+    if options.batch_size or state.origin is None:
+        return None
+    periods = cut(times, state.origin, options)
+    places = np.empty(len(times), dtype=int)
+    for position, period in enumerate(periods):
+        places[period.rows] = position
+    return places if len(periods) > 1 else None
+
+
 def _refuse_the_past(rows: Rows, periods: list[Period], state: State, options: Options) -> None:
     if (old := state.open_rows) is None:
         return

@@ -8,18 +8,28 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.lib.recfunctions import require_fields
 
 from ..tracking import CDOT, load
 from .options import Options
 from .rows import Rows
+from .writing import STATUSES
 
 KEY = "cdot adapt"
 REMEMBERED = ("time", "label", "every", "batch_size", "time_format", "spelling")
 SOURCE = -1
 # What was said of a row. `step` is the position in `history_` or SOURCE, `given` and `predicted`
-# are positions in `classes_`, and `confidence` is in thousandths.
+# are positions in the state's `classes`, `confidence` is in thousandths, and `status` is a position
+# in STATUSES.
 VERDICT = np.dtype(
-    [("id", "<u8"), ("step", "<i4"), ("given", "<i2"), ("predicted", "<i2"), ("confidence", "<i2")]
+    [
+        ("id", "<u8"),
+        ("step", "<i4"),
+        ("given", "<i2"),
+        ("predicted", "<i2"),
+        ("confidence", "<i2"),
+        ("status", "i1"),
+    ]
 )
 
 
@@ -28,14 +38,16 @@ class State:
     """A model and its dealings with tables.
 
     The latest period stays open: the next file may bring more of its rows, or labels for them, and
-    then its step is taken again. Earlier periods are closed, and their rows keep their `verdicts`.
+    then its step is taken again. Earlier periods are closed to new rows, and take labels for as
+    long as the model can correct them. Their rows keep their `verdicts`.
 
     Attributes
     ----------
     names : the name of the source, and of each period after it.
     open_rows : those of the open period, and of any after it that are still too small to use.
     origin : an array of one time, the first.
-    fallback : what filled a feature that was empty throughout the open period.
+    classes : in the order that they came, so that a new one leaves the verdicts as they are. The
+        model's own are sorted.
     """
 
     model: CDOT = field(default_factory=CDOT)
@@ -44,7 +56,7 @@ class State:
     verdicts: np.ndarray = field(default_factory=lambda: np.empty(0, VERDICT))
     open_rows: Rows | None = None
     origin: np.ndarray | None = None
-    fallback: np.ndarray | None = None
+    classes: list = field(default_factory=list)
 
     @classmethod
     def load(cls, options: Options) -> Self:
@@ -55,13 +67,17 @@ class State:
             raise ValueError(f"{options.state} has no column names: fit its model on a DataFrame.")
         if (saved := model.metadata_.get(KEY)) is None:
             names = ["source", *(f"batch {step.step + 1}" for step in model.history_)]
-            return cls(model, names=names, fallback=np.median(model.mapped_, axis=0))
+            return cls(model, names=names, classes=model.classes_.tolist())
         if len(saved["names"]) != len(model.history_) + 1:
             raise ValueError(
                 f"{options.state} was adapted further from Python, so its periods are not known. "
                 f"To carry on regardless, delete metadata_[{KEY!r}] from the model and save it."
             )
-        return cls(model, **saved | {"open_rows": Rows(**saved["open_rows"])})
+        saved = saved if "classes" in saved else _upgraded(saved, model)
+        state = cls(model, **saved | {"open_rows": Rows(**saved["open_rows"])})
+        # Python may have corrected the model since.
+        state.classes += [label for label in model.classes_.tolist() if label not in state.classes]
+        return state
 
     def snapshot(self, verdicts: np.ndarray, open_rows: Rows) -> Self:
         """A state that stays at this step."""
@@ -76,6 +92,23 @@ class State:
         saved["options"] = {name: getattr(options, name) for name in REMEMBERED}
         self.model.metadata_[KEY] = saved | {"open_rows": vars(self.open_rows)}
         self.model.save(options.state)
+
+    def codes_of(self, model: CDOT) -> np.ndarray:
+        """The position in `classes` of each of the model's."""
+        return np.array([self.classes.index(label) for label in model.classes_.tolist()])
+
+    def labels_of(self, codes: np.ndarray) -> np.ndarray:
+        return np.array([*self.classes, None], dtype=object)[codes]
+
+    def verdicts_on(self, rows: Rows, given: np.ndarray, model: CDOT, step: int) -> np.ndarray:
+        """What `model`, which has reached `step`, says of that step's rows."""
+        proba = model.predict_proba(rows.frame(model.feature_names_in_))
+        verdicts = np.empty(len(rows), VERDICT)
+        verdicts["id"], verdicts["step"], verdicts["given"] = rows.ids, step, given
+        verdicts["predicted"] = self.codes_of(model)[proba.argmax(axis=1)]
+        verdicts["confidence"] = (1000 * proba.max(axis=1)).round()
+        verdicts["status"] = statuses(self.model)[step + 1]
+        return verdicts
 
     @property
     def features(self) -> list[str] | None:
@@ -97,3 +130,16 @@ class State:
             name: old for name, old in self.options.items() if getattr(options, name) is None
         }
         return replace(options, **omitted)
+
+
+def statuses(model: CDOT) -> np.ndarray:
+    """The position in STATUSES of the source's status, and of each step's."""
+    return np.array([0, *(STATUSES.index(step.status) for step in model.history_)])
+
+
+def _upgraded(saved: dict[str, Any], model: CDOT) -> dict[str, Any]:
+    """From before late labels, when classes and statuses were fixed and empty cells were filled."""
+    verdicts = require_fields(saved["verdicts"], VERDICT)
+    verdicts["status"] = statuses(model)[verdicts["step"] + 1]
+    kept = {name: value for name, value in saved.items() if name != "fallback"}
+    return kept | {"verdicts": verdicts, "classes": model.classes_.tolist()}

@@ -1,6 +1,7 @@
 """What a run tells the user, whether in the terminal or on a page."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
@@ -9,103 +10,167 @@ import numpy as np
 
 from ..tracking import StepReport
 from ..tracking.inputs import UNLABELLED
+from .findings import Finding, findings, percent
 from .following import Follower
 from .options import Options
+from .state import SOURCE, State
 from .table import counted, listed
+from .writing import STATUSES
 
-SHARES_SHOWN = 8
+SHARES_SHOWN, CONCERNS_SHOWN = 8, 5
 
 
 class Line(NamedTuple):
-    """A period that the file has rows of. `report` is None for the source."""
+    """A period. Its report has the shares of its rows that were given to each class shown."""
 
     name: str
-    n_rows: int
-    n_labelled: int
-    shares: np.ndarray
-    report: StepReport | None
+    report: StepReport
+    is_in_file: bool
 
     @property
     def status(self) -> str:
-        return self.report.status if self.report else "source"
+        return "source" if self.report.step == SOURCE else self.report.status
 
 
 @dataclass(frozen=True)
 class Summary:
+    """`history` has every period that the state knows, and `verdicts` are on the file's rows."""
+
     options: Options
     classes: list
     features: list[str]
-    lines: list[Line]
+    source_accuracy: float | None
+    history: list[Line]
+    share_names: list[str]
+    verdicts: np.ndarray
     notes: list[str]
     suggestions: dict[str, list[int]]
 
     @classmethod
     def of(cls, follower: Follower, verdicts: np.ndarray) -> "Summary":
-        """`verdicts` are those on the file's rows."""
-        model = follower.state.model
-        reports = [None, *model.history_]
-        verdicts = verdicts[np.argsort(verdicts["step"], kind="stable")]
-        steps, starts = np.unique(verdicts["step"], return_index=True)
-        lines = []
-        for step, part in zip(steps + 1, np.split(verdicts, starts[1:]), strict=True):
-            shares = np.bincount(part["predicted"], minlength=len(model.classes_)) / len(part)
-            n_labelled = int((part["given"] != UNLABELLED).sum())
-            name = follower.state.names[step]
-            lines.append(Line(name, len(part), n_labelled, shares, reports[step]))
-        classes, features = model.classes_.tolist(), follower.features
-        return cls(follower.options, classes, features, lines, follower.notes, follower.suggestions)
+        state = follower.state
+        classes = state.model.classes_.tolist()
+        source_accuracy = getattr(state.model, "source_accuracy_", None)
+        reports = list(_counted_reports(state, source_accuracy))
+        share_names, shares = _commonest(classes, reports)
+        in_file = set(np.unique(verdicts["step"]).tolist())
+        history = [
+            Line(state.names[r.step + 1], replace(r, class_shares=tuple(row)), r.step in in_file)
+            for r, row in zip(reports, shares.tolist(), strict=True)
+        ]
+        return cls(
+            options=follower.options,
+            classes=classes,
+            features=follower.features,
+            source_accuracy=source_accuracy,
+            history=history,
+            share_names=share_names,
+            verdicts=verdicts,
+            notes=follower.notes,
+            suggestions=follower.suggestions,
+        )
+
+    @cached_property
+    def lines(self) -> list[Line]:
+        """The periods that the file has rows of."""
+        return [line for line in self.history if line.is_in_file]
 
     @property
     def is_uncertain(self) -> bool:
-        return any(line.status == "uncertain" for line in self.lines)
+        return STATUSES.index("uncertain") in self.verdicts["status"]
 
     @property
     def headline(self) -> str:
-        n_rows = sum(line.n_rows for line in self.lines)
-        return f"Labelled {counted(n_rows, 'row')} in {counted(len(self.lines), 'period')}."
+        n_rows, n_periods = len(self.verdicts), len(self.lines)
+        return f"Labelled {counted(n_rows, 'row')} in {counted(n_periods, 'period')}."
 
     @property
     def inputs(self) -> list[str]:
         return [f"Features: {listed(self.features, 8)}.", f"Classes: {listed(self.classes)}."]
 
     @property
+    def adapted(self) -> tuple[list[StepReport], list[str]]:
+        """The steps after the source, and their names."""
+        lines = [line for line in self.history if line.status != "source"]
+        return [line.report for line in lines], [line.name for line in lines]
+
+    @property
+    def findings(self) -> list[Finding]:
+        steps, names = self.adapted
+        return findings(names, steps, self.source_accuracy)
+
+    @property
     def headers(self) -> list[str]:
-        classes = [str(self.classes[code]) for code in self._commonest]
-        return ["Period", "Status", "Rows", "Labelled", "Drift", *classes]
+        return ["Period", "Status", "Rows", "Labelled", "Accuracy", "Drift", *self.share_names]
 
     def figures(self, line: Line) -> list[str]:
         """The cells after the line's name and status."""
-        drift = f"{line.report.drift:.2f}" if line.report else ""
-        shares = [f"{share:.0%}" for share in line.shares[self._commonest]]
-        return [f"{line.n_rows:,}", f"{line.n_labelled:,}", drift, *shares]
-
-    @cached_property
-    def _commonest(self) -> np.ndarray:
-        totals = np.sum([line.n_rows * line.shares for line in self.lines], axis=0)
-        return np.sort(np.argsort(-totals, kind="stable")[:SHARES_SHOWN])
+        step = line.report
+        drift = "" if line.status in ("source", "skipped") else f"{step.drift:.2f}"
+        counts = [f"{step.n_rows:,}", f"{step.n_labelled:,}"]
+        shares = [f"{share:.0%}" for share in step.class_shares]
+        return [*counts, percent(step.estimated_accuracy), drift, *shares]
 
     @property
     def concerns(self) -> list[str]:
-        """Each stretch of periods that is not in order, and why."""
-        sentences = []
-        for (status, reason), lines in groupby(self.lines, _concern):
-            if status in ("uncertain", "skipped"):
-                names = [line.name for line in lines]
-                span = f"from {names[0]} to {names[-1]}" if names[1:] else f"in {names[0]}"
-                sentences.append(f"{status.capitalize()} {span}: {reason}.")
+        """The latest stretches of periods that are not in order, and why."""
+        stretches = [list(lines) for _, lines in groupby(self.lines, lambda line: line.status)]
+        sentences = [_concern(s) for s in stretches if s[0].status in ("uncertain", "skipped")]
+        if (n_earlier := len(sentences) - CONCERNS_SHOWN) > 0:
+            sentences[:n_earlier] = [f"Uncertain or skipped {counted(n_earlier, 'time')} earlier."]
         return sentences
 
     @property
     def advice(self) -> list[str]:
-        column = repr(self.options.label) if self.options.label else "a --label column"
-        sentences = [
+        doubts = [line.report for line in self.lines if line.status == "uncertain"]
+        sentences = [step.advice for step in doubts[-1:] if step.advice]
+        sentences += [
             f"Worth labelling in {name}: rows {', '.join(map(str, rows))}."
             for name, rows in self.suggestions.items()
         ]
-        if sentences and self.is_uncertain:
+        if self.suggestions and self.is_uncertain:
+            column = repr(self.options.label) if self.options.label else "a --label column"
             sentences.append(f"Fill in {column} there in {self.options.table}, and run this again.")
         return sentences
 
 
-def _concern(line: Line) -> tuple[str, str]:
-    return line.status, line.report.reason if line.report else ""
+def _counted_reports(state: State, source_accuracy: float | None) -> Iterator[StepReport]:
+    """Each period's report, with its counts taken from what its rows were told.
+
+    A step that was taken in Python left no verdicts, and keeps the model's own figures.
+    """
+    verdicts = state.verdicts[np.argsort(state.verdicts["step"], kind="stable")]
+    steps, starts = np.unique(verdicts["step"], return_index=True)
+    parts = dict(zip(steps.tolist(), np.split(verdicts, starts[1:]), strict=True))
+    source = StepReport(step=SOURCE, estimated_accuracy=source_accuracy)
+    for report in [source, *state.model.history_]:
+        if (part := parts.get(report.step)) is not None:
+            counts = np.bincount(part["predicted"], minlength=len(state.classes))
+            yield replace(
+                report,
+                n_rows=len(part),
+                n_labelled=int((part["given"] != UNLABELLED).sum()),
+                class_shares=tuple(counts[state.codes_of(state.model)] / len(part)),
+            )
+        elif report is not source:
+            yield report
+
+
+def _commonest(classes: list, reports: list[StepReport]) -> tuple[list[str], np.ndarray]:
+    """The names and shares of the commonest classes, and of the others together."""
+    shares = np.array([report.class_shares for report in reports])
+    if len(classes) <= SHARES_SHOWN:
+        return list(map(str, classes)), shares
+    order = np.argsort(-np.dot([report.n_rows for report in reports], shares), kind="stable")
+    shown, others = np.sort(order[: SHARES_SHOWN - 1]), order[SHARES_SHOWN - 1 :]
+    names = [*(str(classes[code]) for code in shown), f"{len(others)} others"]
+    return names, np.column_stack([shares[:, shown], shares[:, others].sum(axis=1)])
+
+
+def _concern(stretch: list[Line]) -> str:
+    first, last = stretch[0], stretch[-1]
+    status, reason = last.status.capitalize(), last.report.reason
+    if first is last:
+        return f"{status} in {last.name}: {reason}."
+    which = "" if all(line.report.reason == reason for line in stretch) else ". In the last"
+    return f"{status} from {first.name} to {last.name}{which}: {reason}."

@@ -40,7 +40,7 @@ def show(summary: Summary) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for position, header in enumerate(summary.headers):
         # In a narrow terminal, the names of the classes give way.
-        wrap: dict[str, Any] = {"no_wrap": True} if position < 5 else {"overflow": "fold"}
+        wrap: dict[str, Any] = {"no_wrap": True} if position < 6 else {"overflow": "fold"}
         table.add_column(text(header), justify="left" if position < 2 else "right", **wrap)
     for position, line in enumerate(summary.lines):
         if not FIRST_LINES <= position < len(summary.lines) - LAST_LINES:
@@ -50,7 +50,13 @@ def show(summary: Summary) -> None:
             table.add_row(f"({len(summary.lines) - FIRST_LINES - LAST_LINES:,} more)")
     options = summary.options
     written = ", ".join(str(path) for path in (options.out, options.report, options.state) if path)
-    closing = [*summary.concerns, *summary.advice, f"{summary.headline} Wrote {written}."]
+    findings = [" ".join(finding.sentences) for finding in summary.findings]
+    closing = [
+        *findings,
+        *summary.concerns,
+        *summary.advice,
+        f"{summary.headline} Wrote {written}.",
+    ]
     for sentence in summary.inputs:
         console.print(text(sentence), soft_wrap=True)
     console.print("", table, "", sep="\n")

@@ -19,6 +19,7 @@ from .reading import format_of
 from .table import TEXT, Dialect, Table, as_text, fold, refuse
 
 RESULTS = ("predicted", "confidence", "status")
+# Saved states hold positions in this.
 STATUSES = ("source", "ok", "uncertain", "skipped")
 CHUNK_CELLS = 10**6
 SHEET_ROWS, SHEET_TEXT, MAX_SHEET_CELLS = 2**20 - 1, 2**15 - 1, 2 * 10**7

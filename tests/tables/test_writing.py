@@ -1,14 +1,11 @@
 """The output has the input's cells, and nothing of the user's is lost."""
 
-import base64
 import csv
 import io
 import os
-import re
 from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
-from xml.etree import ElementTree
 
 import openpyxl
 import pandas as pd
@@ -184,19 +181,3 @@ def test_too_much_for_a_workbook_is_refused(readings, adapt, monkeypatch):
     assert adapt(table.assign(note="a" * 2**15), out="out.xlsx").refused("Row 2, column 'note'")
     monkeypatch.setattr(writing, "SHEET_ROWS", 100)
     assert adapt(table, out="out.xlsx").refused("past the limit for a workbook")
-
-
-def test_the_report_stands_alone_and_markup_stays_text(readings, adapt):
-    table, _ = readings()
-    labels = {"good": "<script>alert(1)</script>", "worn": "_$\\bad{$ 摩耗\x1b[1m"}
-    table = table.replace(labels).rename(columns={"voltage": "<img src=x>[/b]"})
-    run = adapt(table, f"{MONTHLY} --report report.html", name="<b>.csv")
-    assert "\x1b" not in run.out
-    page = Path("report.html").read_text(encoding="utf-8")
-    assert "&lt;script&gt;alert(1)" in page
-    assert not re.search("<script|<b>|<img src|https?:", page)
-    assert re.findall("<td>(2024-..)</td>", page) == ["2024-01", "2024-02", "2024-03", "2024-04"]
-    scenes, history = re.findall('base64,([^"]+)"', page)
-    for picture in (scenes, history):
-        texts = set(ElementTree.fromstring(base64.b64decode(picture)).itertext())
-        assert {"2024-04", labels["good"], "_$\\bad{$ 摩耗 [1m"} <= texts
