@@ -3,6 +3,9 @@ from .baselines import OneShotOT as OneShotOT
 from .baselines import SelfTraining as SelfTraining
 from .baselines import SourceOnly as SourceOnly
 from .conformance import check_method as check_method
+from .estimators import ATC as ATC
+from .estimators import COT as COT
+from .estimators import AverageConfidence as AverageConfidence
 from .everyday import CORAL as CORAL
 from .everyday import Retraining as Retraining
 from .everyday import StandardisedBatches as StandardisedBatches

@@ -10,6 +10,8 @@ from .methods import FEW_LABELS, RETRAINING, STANDARDISING, TRACKING, UNADAPTED
 from .metrics import METRICS, defined, row_weights
 
 N_RESAMPLES = 2000
+# In standard errors, a change within one period that chance hardly ever gives.
+PLAIN = 3.0
 
 
 class Outcome(NamedTuple):
@@ -39,22 +41,33 @@ class Comparison:
         """The interval is a two-stage bootstrap's: it draws periods, then the noise of their rows.
 
         A period's rows share its drift, so many rows do not make up for a gain that comes and goes.
-        That noise is normal with McNemar's variance, from the rows where the two methods differ.
         """
-        periods = [each for each in self.outcomes if self.metric in defined(each.truth)]
-        changes = [
-            row_weights(truth, self.metric) * (1.0 * hits[method] - hits[over])
-            for truth, hits in periods
-        ]
-        gains, noises, sizes = np.array([(c.sum(), np.linalg.norm(c), len(c)) for c in changes]).T
+        gains, errors, sizes = self._by_period(method, over)
         rng = np.random.default_rng(0)
         drawn = rng.integers(len(gains), size=(N_RESAMPLES, len(gains)))
-        means = np.average(rng.normal(gains[drawn], noises[drawn]), axis=1, weights=sizes[drawn])
+        means = np.average(rng.normal(gains[drawn], errors[drawn]), axis=1, weights=sizes[drawn])
         return Gain(np.average(gains, weights=sizes), *np.quantile(means, [0.025, 0.975]))
 
     def beats(self, method: str, other: str) -> bool:
         gain = self.gain(method, other)
-        return gain.low > 0 and gain.mean >= self.min_gain
+        return gain.mean >= self.min_gain and (gain.low > 0 or self._has_set_in(method, other))
+
+    def _has_set_in(self, method: str, other: str) -> bool:
+        """A plain gain in the latest period, and a plain loss in none.
+
+        The bootstrap would miss a drift that began lately, and that is the one that matters most.
+        """
+        gains, errors, _ = self._by_period(method, other)
+        return gains[-1] > PLAIN * errors[-1] and (gains >= -PLAIN * errors).all()
+
+    def _by_period(self, method: str, over: str) -> np.ndarray:
+        """The gains, McNemar's standard errors for them, and the numbers of rows."""
+        changes = [
+            row_weights(truth, self.metric) * (1.0 * hits[method] - hits[over])
+            for truth, hits in self.outcomes
+            if self.metric in defined(truth)
+        ]
+        return np.array([(each.sum(), np.linalg.norm(each), len(each)) for each in changes]).T
 
     def best(self, simplest: str, *costlier: str) -> str:
         """A costlier method must earn its place, against not adapting and against the best yet."""
@@ -75,12 +88,17 @@ def advise(comparison: Comparison, means: pd.Series, n_labels: int) -> tuple[str
         FEW_LABELS: f"cdot with {n_labels} label{'s' * (n_labels != 1)} a period",
         RETRAINING: "retraining on all of each period's labels",
     }
+    raised, leader = f"raised {metric} from {score[UNADAPTED]} to", means.idxmax()
+    if paid == UNADAPTED and means[leader] - means[paid] > comparison.min_gain:
+        return paid, (
+            f"Do not adapt on this evidence: the best method, {leader}, {raised} {score[leader]}, "
+            "but that may be chance."
+        )
     if paid == UNADAPTED:
         return paid, (
             f"Do not adapt: the classifier as it is had {score[paid]} {metric}, and no method "
-            "gained enough over that to be both useful and more than chance."
+            "gained enough to be worth it."
         )
-    raised = f"raised {metric} from {score[UNADAPTED]} to"
     if free == UNADAPTED:
         return paid, (
             f"Do not adapt without labels, which gave no clear gain, but {with_labels[paid]} "

@@ -73,6 +73,7 @@ def backtest(
     """
     _check(frame, classifier, source_periods, n_labels, metric, min_gain)
     frame, model, notes = as_pandas(frame), CDOT(classifier=classifier, **options), list[str]()
+    n_labels = 0 if model.preset == "paper" else n_labels  # it takes none
     frozen = classifier if isinstance(classifier, FrozenEstimator) else None
     if features is None and model.transformer is None:
         features = getattr(frozen, "feature_names_in_", None)
@@ -135,9 +136,10 @@ def _run(
             warnings.simplefilter("ignore", ConvergenceWarning)
             # Scaling warns of a column that is empty for a whole period.
             warnings.filterwarnings("ignore", "invalid value encountered", RuntimeWarning)
+            warnings.filterwarnings("ignore", "X has feature names")  # the notes list them in order
             replay = Replay(history, model, n_labels)
             bar.advance(task)
-            for outcome, rows in replay:
+            for outcome, rows in replay.periods():
                 outcomes.append(outcome)
                 records += rows
                 bar.advance(task)
@@ -155,7 +157,7 @@ def _notes(replay: Replay, is_frozen: bool) -> list[str]:
     history = replay.history
     y, n_periods = history.labelled(history.source)[1], len(history.periods)
     notes = [
-        f"Trained on {history.source.name} ({counted(len(y), 'row')}), and tested on the "
+        f"Trained on period {history.source.name} ({counted(len(y), 'row')}), and tested on the "
         f"{counted(n_periods, 'period')} after it.",
         f"Features: {listed(history.X.columns)}.",
     ]

@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 from cdot.datasets.history import MIN_PERIOD_ROWS, MIN_SOURCE_ROWS
 from cdot.tracking import CDOT
+from cdot.tracking.features import find_categories
 
 UNADAPTED, STANDARDISING, TRACKING = "not adapting", "standardising", "cdot"
 FEW_LABELS, RETRAINING = "cdot with labels", "retraining"
@@ -57,7 +58,8 @@ class Standardiser:
     def __init__(self, source: pd.DataFrame, drifting: Any) -> None:
         self._columns: list[Hashable]
         if drifting is None:
-            self._columns = [name for name, column in source.items() if _holds_readings(column)]
+            numeric = source.columns[[found is None for found in find_categories(source)]]
+            self._columns = [name for name in numeric if _holds_readings(source[name])]
         else:
             by_name = {str(name): name for name in source}
             self._columns = [
@@ -84,8 +86,6 @@ class Standardiser:
 
 
 def _holds_readings(column: pd.Series) -> bool:
-    if column.dtype.kind not in "iuf":
-        return False
     values = np.unique(column.dropna().to_numpy(float))
     return len(values) > MAX_CODES or bool((values % 1).any())
 
@@ -98,7 +98,7 @@ class Retrainer:
         own = fitted.classifier
         own = own.estimator if isinstance(own, FrozenEstimator) else own
         # With no drifting column, a CDOT fits its classifier and little else.
-        still = {} if fitted.preset == "paper" else {"drifting": []}
+        still: dict[str, Any] = {} if fitted.preset == "paper" else {"drifting": []}
         ours = clone(fitted).set_params(classifier=own, **still)
         self._template = own if _wraps_directly(fitted) else ours
         self.problems: list[str] = []

@@ -33,7 +33,7 @@ def defined(truth: np.ndarray) -> list[str]:
 def scores(truth: np.ndarray, given: Answer, positive: int | None) -> dict[str, float]:
     """`positive` is the class to rank, if there are just two."""
     metrics, proba = defined(truth), given.proba
-    found = {
+    found: dict[str, float] = {
         metric: row_weights(truth, metric) @ (given.codes == truth)
         for metric in ("accuracy", "balanced_accuracy")
         if metric in metrics

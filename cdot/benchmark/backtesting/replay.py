@@ -1,13 +1,14 @@
 """Replaying a history. The labels stay here, and each method gets only those that it is due."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from cdot.datasets.history import History
+from cdot.datasets.periods import Period
 from cdot.tracking import CDOT, StepReport
 
 from . import methods
@@ -19,7 +20,7 @@ Record = dict[str, Any]
 
 
 class Replay:
-    """Iterating takes the periods in turn, and gives each one's outcome and its rows of the table.
+    """Every method, fitted on a history's source and ready for its periods.
 
     The `n_labels` rows whose labels cdot gets are drawn at random, so that those left to score
     are a fair sample of the period. No method is scored on them.
@@ -39,31 +40,40 @@ class Replay:
         seed = fitted.random_state
         self.rng = np.random.default_rng(seed if isinstance(seed, int | np.integer) else None)
 
-    def __iter__(self) -> Iterator[tuple[Outcome, list[Record]]]:
-        history = self.history
+    def periods(self) -> Iterator[tuple[Outcome, list[Record]]]:
+        """Take each in turn, and give its outcome and its rows of the table."""
+        periods = self.history.periods
         # Retraining takes about as long as all else, so it runs beside it, on one core.
         with ThreadPoolExecutor(1, initializer=threadpool_limits, initargs=(1, "openmp")) as pool:
-            for last, period in zip([None, *history.periods], history.periods, strict=False):
-                retraining = last and pool.submit(self.retrainer.learn, *history.labelled(last))
-                given, scored = self._split(history.codes[period.rows])
-                answers = self._adapt(period.rows, given)
-                if retraining:
-                    retraining.result()
-                X = history.X.iloc[period.rows]
-                answers[RETRAINING] = self.retrainer.answer(X, history.classes)
-                n_used = {
-                    FEW_LABELS: len(given),
-                    RETRAINING: int((history.codes[last.rows] >= 0).sum()) if last else 0,
-                }
-                truth = history.codes[period.rows[scored]]
-                answers = {name: _of_rows(each, scored) for name, each in answers.items()}
-                records = [
-                    {"period": period.name, "method": name, "rows": len(truth)}
-                    | {"labels": n_used.get(name, 0), **scores(truth, each, self.positive)}
-                    | self._estimate(name)
-                    for name, each in answers.items()
-                ]
-                yield Outcome(truth, {n: a.codes == truth for n, a in answers.items()}), records
+            for last, period in zip([None, *periods], periods, strict=False):
+                try:
+                    yield self._take(period, last, pool)
+                except ValueError as error:
+                    raise ValueError(f"In period {period.name}: {error}") from error
+
+    def _take(
+        self, period: Period, last: Period | None, pool: Executor
+    ) -> tuple[Outcome, list[Record]]:
+        history = self.history
+        given, scored = self._split(history.codes[period.rows])
+        n_used = {FEW_LABELS: len(given)}
+        if last:
+            X, y = history.labelled(last)
+            retraining, n_used[RETRAINING] = pool.submit(self.retrainer.learn, X, y), len(y)
+        answers = self._adapt(period.rows, given)
+        if last:
+            retraining.result()
+        answers[RETRAINING] = self.retrainer.answer(history.X.iloc[period.rows], history.classes)
+
+        truth = history.codes[period.rows[scored]]
+        answers = {name: _of_rows(each, scored) for name, each in answers.items()}
+        records = [
+            {"period": period.name, "method": name, "rows": len(truth)}
+            | {"labels": n_used.get(name, 0), **scores(truth, each, self.positive)}
+            | self._estimate(name)
+            for name, each in answers.items()
+        ]
+        return Outcome(truth, {name: a.codes == truth for name, a in answers.items()}), records
 
     def _split(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Of the labelled rows, those to give, which are half at most, and those to score."""

@@ -74,7 +74,7 @@ class BacktestResult:
         )
         cells["New labels"] = summary["labels"].map("{:,}".format)
         errors = 100 * summary["estimate_error"]
-        cells["Estimate off by"] = errors.map("{:.1f}".format, na_action="ignore")
+        cells["Estimate error"] = errors.map("{:.1f}".format, na_action="ignore")
         return cells.dropna(how="all", axis=1).fillna("")
 
     def save_report(self, path: str | os.PathLike, title: str = "Back-test") -> None:
