@@ -69,6 +69,73 @@ def test_the_history_is_drawn_from_the_reports():
         plot.drift(steps, ["May"])
 
 
+def test_accuracy_has_its_band_and_a_gap_where_there_is_no_estimate():
+    def step(share, **more):
+        interval = (share - 0.1, share + 0.05)
+        return cdot.StepReport(
+            estimated_accuracy=share,
+            accuracy_interval=interval,
+            unadapted_accuracy=share / 2,
+            **more,
+        )
+
+    steps = [step(0.9), step(0.8), cdot.StepReport(status="skipped"), step(0.5, status="uncertain")]
+    ax = plot.accuracy(steps, source_accuracy=0.95)
+    lines = {line.get_label(): line.get_ydata() for line in ax.lines}
+    np.testing.assert_array_equal(lines["Adapted"], [0.9, 0.8, np.nan, 0.5])
+    np.testing.assert_array_equal(lines["Not adapted"], [0.45, 0.4, np.nan, 0.25])
+    assert lines["On the source"][0] == 0.95
+    band, bars, doubts = ax.collections
+    inside = band.get_paths()[0].contains_points([(0.5, 0.76), (0.5, 0.74), (0.5, 0.91)])
+    assert inside.tolist() == [True, False, False]
+    np.testing.assert_allclose(bars.get_segments(), [[(3, 0.4), (3, 0.55)]])
+    assert doubts.get_offsets().tolist() == [[3, 0.5]]
+    assert ax.get_ylim()[0] < 0.25
+
+
+def test_a_huge_map_keeps_one_columns_one_bad_step():
+    steps = [cdot.StepReport(column_drift=dict.fromkeys(range(300), 0.1)) for _ in range(1000)]
+    steps[503].column_drift.update({207: -4.0, 8: 3.0, 9: 2.0})
+    ax = plot.column_drift(steps, max_columns=2)
+    rows = [text.get_text() for text in ax.get_yticklabels()]
+    assert rows == ["column 207", "column 8", "298 others"]
+    cells = ax.collections[0].get_array()
+    assert cells.shape == (3, 200)
+    assert cells[:, 100].tolist() == [4, 3, 2]
+    assert (np.delete(cells, 100, axis=1) == 0.1).all()
+
+
+def test_the_map_masks_what_was_not_measured():
+    steps = [cdot.StepReport(), cdot.StepReport(column_drift={"a": np.nan, "b": 1.5})]
+    assert plot.column_drift(steps).collections[0].get_array().tolist() == [
+        [None, 1.5],
+        [None, None],
+    ]
+    with pytest.raises(ValueError, match="None of these steps"):
+        plot.column_drift(steps[:1])
+
+
+def test_the_axes_are_named_and_an_empty_cell_hides_no_row():
+    rng, labels = np.random.default_rng(0), np.arange(200) % 2
+    X = rng.normal(size=(200, 4))
+    X[:, 2] += 9 * labels
+    X[::2, 0] = X[:, 3] = np.nan
+    ax = plot.tracked(X, labels, X, columns=list("abcd"))
+    assert ax.get_xlabel() == "Blend 1 (led by c)"
+    assert np.isfinite(np.ma.filled(ax.collections[-1].get_offsets(), np.nan)).all()
+    ax = plot.tracked(X[:, 1:3], labels, columns=["b", "c"])
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("b", "c")
+
+
+def test_a_class_keeps_its_colour_when_another_is_added():
+    X, labels = np.eye(3, 2), [list("bcc"), list("abc")]
+    axes = plot.panels([X, X], labels, [X, X], ["May", "June"], plt.subplots(1, 2)[1])
+    assert [[len(dots.get_offsets()) for dots in ax.collections[:3]] for ax in axes] == [
+        [0, 1, 2],
+        [1, 1, 1],
+    ]
+
+
 def test_a_plan_links_the_matched_points():
     source = np.array([[0.0, 0.0], [5.0, 0.0], [0.0, 5.0]])
     target = source[::-1] + 0.5

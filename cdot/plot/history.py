@@ -96,7 +96,7 @@ def column_drift(
     mesh = ax.pcolormesh(*edges, cells, cmap=colours, vmin=0, vmax=top, rasterized=True)
     if len(steps) <= MAX_WRITTEN_STEPS / (2 if is_narrow(ax) else 1):
         _write_cells(ax, cells, top)
-    ax.set_yticks(range(len(rows)), [plain(row, 14 if is_narrow(ax) else 26) for row in rows])
+    ax.set_yticks(range(len(rows)), [plain(row, 20 if is_narrow(ax) else 26) for row in rows])
     ax.set_ylim(len(rows) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
     ax.spines[:].set_visible(False)
@@ -104,9 +104,10 @@ def column_drift(
         mesh,
         ax=ax,
         location="top",
-        aspect=40,
+        aspect=50,
+        shrink=0.9 if is_narrow(ax) else 0.6,
         fraction=0.2,
-        pad=0.02,
+        pad=0.15 * ax.figure.dpi / ax.bbox.height,
         label="Standard deviations from the source",
         extend="max" if furthest > top else "neither",
     )
@@ -133,13 +134,19 @@ def health(steps: Sequence[StepReport], names: Names = None, *, ax: Axes | None 
 
 
 def class_shares(
-    steps: Sequence[StepReport], classes: ArrayLike, names: Names = None, *, ax: Axes | None = None
+    steps: Sequence[StepReport],
+    classes: ArrayLike,
+    names: Names = None,
+    *,
+    colours: Sequence[Any] | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """The estimated share of each of `classes`, which is ``model.classes_``, in each batch."""
     ax, classes = _over_time(ax, steps, names), np.asarray(classes)
     shares = np.reshape([step.class_shares for step in steps], (len(steps), len(classes)))
     edges = np.repeat(np.arange(len(steps) + 1) - 0.5, 2)[1:-1]
-    layers = ax.stackplot(edges, np.repeat(shares, 2, axis=0).T, colors=class_colours(len(classes)))
+    colours = class_colours(len(classes)) if colours is None else colours
+    layers = ax.stackplot(edges, np.repeat(shares, 2, axis=0).T, colors=colours)
     ax.set(ylabel="Class shares", ylim=(0, 1))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     add_legend(ax, layers[::-1], classes[::-1])

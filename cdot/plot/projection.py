@@ -60,12 +60,8 @@ def axis_names(project: View, columns: Sequence[Any]) -> list[str]:
     """What runs across and what runs up, in terms of the names of the `columns`."""
     if not isinstance(project, Projection):
         return [*map(plain, columns), "(spread out at random)"][:2]
-    names = []
-    for number, weights in enumerate(project.plane.T**2, 1):
-        first, second = (plain(columns[n], 18) for n in np.argsort(-weights)[:2])
-        largest = f"mostly {first}" if weights.max() > 0.6 else f"led by {first}, {second}"
-        names.append(f"Blend {number} ({largest})")
-    return names
+    leaders = np.abs(project.plane).argmax(axis=0)
+    return [f"Blend {n} (led by {plain(columns[c], 22)})" for n, c in enumerate(leaders, 1)]
 
 
 def limits(project: View, clouds: Sequence[ArrayLike]) -> dict[str, Any]:

@@ -46,7 +46,7 @@ def span(interval: tuple[float, float] | None) -> str:
 def _accuracy(name: str, step: StepReport, source_accuracy: float | None) -> Finding:
     figure = percent(step.estimated_accuracy)
     interval = f" (90% interval: {span(step.accuracy_interval)})" * bool(step.accuracy_interval)
-    sentences = [f"The model probably labels {figure} of {name} right{interval}."]
+    sentences = [f"In {name} the model is probably right on {figure} of rows{interval}."]
     if source_accuracy is not None:
         sentences.append(f"On held-out rows of the source it scored {source_accuracy:.0%}.")
     return Finding("Estimated accuracy", figure, sentences)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from markupsafe import Markup
 from matplotlib.figure import Figure
@@ -57,17 +58,31 @@ def _track(scenes: list[Scene], features: list[str], width: float) -> Figure:
         scenes = [scenes[n * (len(scenes) - 1) // 3] for n in range(4)]
     n_rows = 1 if len(scenes) <= width // 2 else 2
     n_columns = -(-len(scenes) // n_rows)
-    figure = _figure(width, 0.7 + n_rows * min(3, (width - 1.5) / n_columns))
+    figure = _figure(width, 1.2 + n_rows * min(3, (width - 1) / n_columns))
     grid = figure.subplots(n_rows, n_columns, sharex=True, sharey=True, squeeze=False)
     for spare in grid.flat[len(scenes) :]:
         spare.remove()
     names, mapped, labels, batches = zip(*scenes, strict=True)
-    plot.panels(mapped, labels, batches, names, list(grid.flat[: len(scenes)]), columns=features)
+    axes = list(grid.flat[: len(scenes)])
+    plot.panels(mapped, labels, batches, names, axes, columns=features)
+    # Beside the last panel, a long legend would squeeze them all.
+    if legend := axes[-1].get_legend():
+        texts = [text.get_text() for text in legend.get_texts()]
+        per_row = max(1, int(11 * width / (max(map(len, texts)) + 8)))
+        figure.set_figheight(figure.get_figheight() + 0.22 * ((len(texts) - 1) // per_row))
+        handles: list[Any] = legend.legend_handles
+        figure.legend(handles, texts, loc="outside upper center", ncols=per_row, frameon=False)
+        legend.remove()
     return figure
 
 
 def _shares(summary: Summary, width: float) -> Figure:
     names, steps, _ = zip(*summary.history, strict=True)
     figure = _figure(width, 2.6)
-    plot.class_shares(steps, summary.share_names, names, ax=figure.subplots())
+    # Each class keeps the colour that it has in the track.
+    own = dict(
+        zip(map(str, summary.classes), plot.class_colours(len(summary.classes)), strict=True)
+    )
+    colours = [own.get(name, "#d4d4d4") for name in summary.share_names]
+    plot.class_shares(steps, summary.share_names, names, colours=colours, ax=figure.subplots())
     return figure

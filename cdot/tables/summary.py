@@ -10,7 +10,7 @@ import numpy as np
 
 from ..tracking import StepReport
 from ..tracking.inputs import UNLABELLED
-from .findings import Finding, findings, percent
+from .findings import Finding, findings
 from .following import Follower
 from .options import Options
 from .state import SOURCE, State
@@ -30,6 +30,18 @@ class Line(NamedTuple):
     @property
     def status(self) -> str:
         return "source" if self.report.step == SOURCE else self.report.status
+
+    @property
+    def counts(self) -> list[str]:
+        return [f"{self.report.n_rows:,}", f"{self.report.n_labelled:,}"]
+
+    @property
+    def drift(self) -> str:
+        return "" if self.status in ("source", "skipped") else f"{self.report.drift:.2f}"
+
+    @property
+    def shares(self) -> list[str]:
+        return [f"{share:.0%}" for share in self.report.class_shares]
 
 
 @dataclass(frozen=True)
@@ -98,18 +110,6 @@ class Summary:
     def findings(self) -> list[Finding]:
         steps, names = self.adapted
         return findings(names, steps, self.source_accuracy)
-
-    @property
-    def headers(self) -> list[str]:
-        return ["Period", "Status", "Rows", "Labelled", "Accuracy", "Drift", *self.share_names]
-
-    def figures(self, line: Line) -> list[str]:
-        """The cells after the line's name and status."""
-        step = line.report
-        drift = "" if line.status in ("source", "skipped") else f"{step.drift:.2f}"
-        counts = [f"{step.n_rows:,}", f"{step.n_labelled:,}"]
-        shares = [f"{share:.0%}" for share in step.class_shares]
-        return [*counts, percent(step.estimated_accuracy), drift, *shares]
 
     @property
     def concerns(self) -> list[str]:

@@ -11,10 +11,12 @@ from rich.progress import Progress as Bar
 from rich.table import Table
 from rich.text import Text
 
+from .findings import percent
 from .options import Progress
 from .summary import Summary
 
 STYLES = {"source": "dim", "ok": "green", "uncertain": "bold red", "skipped": "yellow"}
+HEADERS = ["Period", "Status", "Rows", "Labelled", "Accuracy", "Drift"]
 FIRST_LINES, LAST_LINES = 10, 45
 
 
@@ -38,14 +40,17 @@ def show(summary: Summary) -> None:
         return Text(shown.encode(encoding, "backslashreplace").decode(encoding), style)
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for position, header in enumerate(summary.headers):
+    for position, header in enumerate([*HEADERS, *summary.share_names]):
         # In a narrow terminal, the names of the classes give way.
-        wrap: dict[str, Any] = {"no_wrap": True} if position < 6 else {"overflow": "fold"}
+        wrap: dict[str, Any] = (
+            {"no_wrap": True} if position < len(HEADERS) else {"overflow": "fold"}
+        )
         table.add_column(text(header), justify="left" if position < 2 else "right", **wrap)
     for position, line in enumerate(summary.lines):
         if not FIRST_LINES <= position < len(summary.lines) - LAST_LINES:
             status = text(line.status, STYLES[line.status])
-            table.add_row(text(line.name), status, *summary.figures(line))
+            figures = [*line.counts, percent(line.report.estimated_accuracy), line.drift]
+            table.add_row(text(line.name), status, *figures, *line.shares)
         elif position == FIRST_LINES:
             table.add_row(f"({len(summary.lines) - FIRST_LINES - LAST_LINES:,} more)")
     options = summary.options

@@ -176,7 +176,7 @@ def test_an_accent_is_one_letter_however_it_is_stored(readings, adapt):
     assert adapt(table).table["predicted"].equals(truth.replace("worn", "usé"))
 
 
-def test_empty_cells_are_filled_and_counted_and_no_row_is_lost(readings, adapt):
+def test_empty_cells_are_counted_and_no_row_is_lost(readings, adapt):
     table, truth = readings()
     for row, value in [(4, ""), (50, "n/a"), (100, "#DIV/0!")]:
         table = with_cell(table, row, "voltage", value)
@@ -185,6 +185,13 @@ def test_empty_cells_are_filled_and_counted_and_no_row_is_lost(readings, adapt):
     assert (run.table["predicted"] == truth).drop([2, 48, 98]).all()
     assert run.table["predicted"].notna().all()
     assert ",#DIV/0!," in run.path.read_text()
+
+
+def test_a_row_with_no_readings_gets_low_confidence(readings, adapt):
+    table, _ = readings(per_day=3)
+    table.loc[100::20, ["pressure", "voltage"]] = np.nan
+    confidence = adapt(table).table["confidence"]
+    assert confidence[100::20].max() < 0.7 < confidence.median()
 
 
 def test_a_sensor_that_is_dead_for_a_period_is_reported(readings, adapt):
