@@ -1,5 +1,6 @@
 """Opening a saved model."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -53,5 +54,5 @@ def load(
 
 def _step(position: int, saved: dict[str, Any]) -> Step:
     """JSON has no tuples, and format 1 did not number its steps."""
-    fields = {name: tuple(item) if isinstance(item, list) else item for name, item in saved.items()}
-    return Step(**fields | {"step": position})
+    fields = saved | {name: tuple(item) for name, item in saved.items() if isinstance(item, list)}
+    return replace(Step(**fields), step=position)
