@@ -70,7 +70,7 @@ def test_cdots_estimate_stands_beside_its_accuracy(drifted):
 
 
 def test_without_drift_it_advises_against():
-    result = run(history(drift=0))
+    result = run(history(drift=0, n_periods=3))
     assert result.recommended == "not adapting"
     assert result.advice.startswith("Do not adapt:")
 
@@ -137,10 +137,12 @@ def test_a_frozen_pipeline_on_categories_and_empty_cells(library):
     assert accuracy["retraining"] > before + 0.05
 
 
-def test_retraining_survives_a_category_that_one_period_lacks():
+def test_a_slip_and_a_category_that_one_period_lacks_are_noted():
     frame = history(n_periods=3).assign(site=["north", "south"] * 120)
     frame.loc[frame["week"] == 1, "site"] = "north"
+    frame.loc[239, "state"] = "wron"
     result = run(frame, classifier=pipeline(), n_labels=0)
+    assert "under 3 rows have them: 'wron'" in " ".join(result.notes)
     assert result.table["accuracy"].notna().all()
     assert "unknown categories" in " ".join(result.notes)
 

@@ -27,6 +27,8 @@ from .result import ESTIMATES, BacktestResult
 # Past this share for one class, accuracy says little about the others.
 IMBALANCE = 0.8
 FEW_PERIODS = 3
+# A class with fewer rows may be a slip of the pen.
+RARE_ROWS = 3
 
 
 def backtest(
@@ -169,6 +171,10 @@ def _notes(replay: Replay, is_frozen: bool) -> list[str]:
         notes.append(f"Not scored, for want of a label: {counted(n_unlabelled, 'row')}.")
     if later := np.setdiff1d(history.classes, y).tolist():
         notes.append(f"First seen after training, so learned only from labels: {listed(later)}.")
+    if rare := history.classes[np.bincount(history.codes + 1)[1:] < RARE_ROWS].tolist():
+        notes.append(
+            f"Counted as classes, though under {RARE_ROWS} rows have them: {listed(rare)}."
+        )
     if replay.positive is not None:
         rarer = history.classes.tolist()[replay.positive]
         notes.append(f"Average precision is that of the rarer class, {rarer!r}.")
