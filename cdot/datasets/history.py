@@ -47,9 +47,8 @@ class History:
         _check_sizes(periods)
         counts, needed = np.zeros(len(classes)), [c in required for c in classes.tolist()]
         for n, period in enumerate(periods, 1):
-            counts += np.bincount(codes[period.rows] + 1, minlength=len(classes) + 1)[1:]
-            can_fit = counts.sum() >= MIN_SOURCE_ROWS and (counts > 0).sum() > 1
-            if n >= source_periods and can_fit and counts[needed].all():
+            counts += _class_counts(codes[period.rows], classes)
+            if n >= source_periods and _are_enough(counts) and counts[needed].all():
                 break
         if not any((codes[period.rows] >= 0).any() for period in periods[n:]):
             raise ValueError(
@@ -57,14 +56,22 @@ class History:
                 f"It needs {MIN_SOURCE_ROWS} labelled rows and two classes, and a back-test needs "
                 "labels after that too. Give a longer labelled history, or cut shorter periods."
             )
-        name = periods[0].name if n == 1 else f"{periods[0].name} to {periods[n - 1].name}"
-        rows = np.concatenate([period.rows for period in periods[:n]])
-        return cls(X, classes, codes, Period(name, rows), periods[n:])
+        return cls(X, classes, codes, _joined(periods[:n]), periods[n:])
 
     def labelled(self, period: Period) -> tuple[pd.DataFrame, np.ndarray]:
         """The period's rows that have a label, and those labels."""
         rows = period.rows[self.codes[period.rows] >= 0]
         return self.X.iloc[rows], self.classes[self.codes[rows]]
+
+    def latest(self, n: int) -> Period:
+        """The last of the first `n` periods, with any before it that a classifier would need."""
+        counts, taken = np.zeros(len(self.classes)), []
+        for period in reversed([self.source, *self.periods[:n]]):
+            counts += _class_counts(self.codes[period.rows], self.classes)
+            taken.append(period)
+            if _are_enough(counts):
+                break
+        return _joined(taken[::-1])
 
 
 def identifiers(X: pd.DataFrame, order: Sequence[int] | np.ndarray) -> list[Hashable]:
@@ -104,6 +111,19 @@ def _encode(labels: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError(f"Most labels in column {labels.name!r} differ, so they are no classes.")
     classes, positions = np.unique(values, return_inverse=True)
     return classes, np.append(positions, -1)[codes]
+
+
+def _class_counts(codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    return np.bincount(codes[codes >= 0], minlength=len(classes))
+
+
+def _are_enough(counts: np.ndarray) -> bool:
+    return counts.sum() >= MIN_SOURCE_ROWS and (counts > 0).sum() > 1
+
+
+def _joined(periods: list[Period]) -> Period:
+    name = periods[0].name if len(periods) == 1 else f"{periods[0].name} to {periods[-1].name}"
+    return Period(name, np.concatenate([period.rows for period in periods]))
 
 
 def _check_sizes(periods: list[Period]) -> None:

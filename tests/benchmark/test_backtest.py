@@ -147,6 +147,14 @@ def test_a_slip_and_a_category_that_one_period_lacks_are_noted():
     assert "unknown categories" in " ".join(result.notes)
 
 
+def test_retraining_reaches_back_over_tiny_periods():
+    frame = history(drift=1, n_periods=7, n=10)
+    result, recent, now = run(frame, n_labels=0), frame[40:60], frame[60:]
+    proba = LogisticRegression().fit(recent[XY], recent["state"]).predict_proba(now[XY])
+    found = rows_of(result, "retraining").loc["6", "log_loss"]
+    assert found == pytest.approx(log_loss(now["state"], proba))
+
+
 def test_an_untidy_history():
     frame = history(drift=0.2, n_periods=7, n=40).assign(serial=range(280))
     week = frame["week"]

@@ -10,7 +10,7 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.preprocessing import StandardScaler
 
-from cdot.datasets.history import MIN_PERIOD_ROWS, MIN_SOURCE_ROWS
+from cdot.datasets.history import MIN_PERIOD_ROWS
 from cdot.tracking import CDOT
 from cdot.tracking.features import find_categories
 
@@ -91,7 +91,7 @@ def _holds_readings(column: pd.Series) -> bool:
 
 
 class Retrainer:
-    """The classifier, fitted anew on the latest period that it could be fitted on."""
+    """The classifier, fitted anew in each period. Where that fails, an older one answers."""
 
     def __init__(self, fitted: CDOT) -> None:
         self._first = self._model = unadapted(fitted)
@@ -104,9 +104,6 @@ class Retrainer:
         self.problems: list[str] = []
 
     def learn(self, X: pd.DataFrame, y: np.ndarray) -> None:
-        if len(y) < MIN_SOURCE_ROWS or len(np.unique(y)) < 2:
-            self.problems.append(f"the last had one class, or under {MIN_SOURCE_ROWS} labels")
-            return
         try:
             self._model = clone(self._template).fit(X, y)
         except (ValueError, TypeError) as error:  # a rare class, or a model that cannot be cloned

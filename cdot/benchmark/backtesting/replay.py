@@ -8,7 +8,6 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from cdot.datasets.history import History
-from cdot.datasets.periods import Period
 from cdot.tracking import CDOT, StepReport
 
 from . import methods
@@ -42,26 +41,23 @@ class Replay:
 
     def periods(self) -> Iterator[tuple[Outcome, list[Record]]]:
         """Take each in turn, and give its outcome and its rows of the table."""
-        periods = self.history.periods
         # Retraining takes about as long as all else, so it runs beside it, on one core.
         with ThreadPoolExecutor(1, initializer=threadpool_limits, initargs=(1, "openmp")) as pool:
-            for last, period in zip([None, *periods], periods, strict=False):
+            for step, period in enumerate(self.history.periods):
                 try:
-                    yield self._take(period, last, pool)
+                    yield self._take(step, pool)
                 except ValueError as error:
                     raise ValueError(f"In period {period.name}: {error}") from error
 
-    def _take(
-        self, period: Period, last: Period | None, pool: Executor
-    ) -> tuple[Outcome, list[Record]]:
-        history = self.history
+    def _take(self, step: int, pool: Executor) -> tuple[Outcome, list[Record]]:
+        history, period = self.history, self.history.periods[step]
         given, scored = self._split(history.codes[period.rows])
         n_used = {FEW_LABELS: len(given)}
-        if last:
-            X, y = history.labelled(last)
-            retraining, n_used[RETRAINING] = pool.submit(self.retrainer.learn, X, y), len(y)
+        if step:
+            retraining = pool.submit(self.retrainer.learn, *history.labelled(history.latest(step)))
+            n_used[RETRAINING] = int((history.codes[history.periods[step - 1].rows] >= 0).sum())
         answers = self._adapt(period.rows, given)
-        if last:
+        if step:
             retraining.result()
         answers[RETRAINING] = self.retrainer.answer(history.X.iloc[period.rows], history.classes)
 
