@@ -54,5 +54,7 @@ def load(
 
 def _step(position: int, saved: dict[str, Any]) -> Step:
     """JSON has no tuples, and format 1 did not number its steps."""
-    fields = saved | {name: tuple(item) for name, item in saved.items() if isinstance(item, list)}
+    fields: dict[str, Any] = {
+        name: tuple(item) if isinstance(item, list) else item for name, item in saved.items()
+    }
     return replace(Step(**fields), step=position)
