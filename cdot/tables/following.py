@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ..datasets.periods import Period
 from ..tracking import TrackingWarning
-from ..tracking.estimator import MIN_BATCH_ROWS
+from ..tracking.course import MIN_BATCH_ROWS
 from ..tracking.inputs import UNLABELLED
 from .labels import encode, find_classes, find_new_classes
 from .late import take_late_labels

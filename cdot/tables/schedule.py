@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..datasets.periods import Period
-from ..tracking.estimator import MIN_BATCH_ROWS
+from ..tracking.course import MIN_BATCH_ROWS
 from .labels import is_labelled
 from .options import Options
 from .rows import Rows

@@ -40,6 +40,7 @@ class Parameters(BaseEstimator):
         transformer: Any = None,
         drifting: Any = None,
         max_rows: int = 5000,
+        label_reach: int = 5,
         device: str | None = None,
         random_state: Any = 0,
         settings: Settings | None = None,
@@ -53,6 +54,7 @@ class Parameters(BaseEstimator):
         self.transformer = transformer
         self.drifting = drifting
         self.max_rows = max_rows
+        self.label_reach = label_reach
         self.device = device
         self.random_state = random_state
         self.settings = settings
@@ -67,10 +69,9 @@ class Parameters(BaseEstimator):
             raise ValueError('drifting and settings are for the default, not for preset="paper".')
         if not isinstance(self.settings, Settings | None):
             raise ValueError(f"settings must be a cdot.tracking.Settings; got {self.settings!r}.")
-        if not isinstance(self.max_rows, Integral) or self.max_rows < MIN_MAX_ROWS:
-            raise ValueError(
-                f"max_rows must be a whole number, {MIN_MAX_ROWS} or more; got {self.max_rows!r}."
-            )
+        for name, least in (("max_rows", MIN_MAX_ROWS), ("label_reach", 1)):
+            if not isinstance(value := getattr(self, name), Integral) or value < least:
+                raise ValueError(f"{name} must be a whole number, {least} or more; got {value!r}.")
         self._solver().check_device()
 
     def _solver(self) -> Solver:

@@ -15,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from .features import Encoding, Rows
+from .monitor import Baseline
 from .probability import brier_losses, reweighted, sharpened, softmax
 from .sampling import folds, stratified_sample
 from .trees import Trees
@@ -125,10 +126,10 @@ class Ensemble:
     @classmethod
     def fit(
         cls, encoding: Encoding, data: Labelled, shares: NDArray, max_rows: int, seed: int
-    ) -> tuple[Self, NDArray, float]:
+    ) -> tuple[Self, NDArray, Baseline]:
         """Stack on held-out rows. The forest, whose size grows with its rows, sees `max_rows`.
 
-        Also returns the positions of those rows, and the ensemble's held-out error rate.
+        Also returns the positions of those rows, and how the ensemble fared on held-out ones.
         """
         chosen = stratified_sample(data.labels, max_rows, np.random.default_rng(seed))
         sample = data[chosen]
@@ -142,11 +143,10 @@ class Ensemble:
             if blend[2:].any():
                 members.append(fit_boosting(data, shares, seed))
         proba = np.tensordot(blend, held_out, 1)
-        wrong = proba.argmax(axis=1) != labels
         powers = (1.0, 1.5, 2.0, 3.0)
         sharpness = min(powers, key=lambda p: weights @ brier_losses(sharpened(proba, p), labels))
         ensemble = cls(encoding, tuple(members), blend[: len(members)], sharpness)
-        return ensemble, chosen, float(weights @ wrong / weights.sum())
+        return ensemble, chosen, Baseline.of(proba, labels, weights)
 
     def retrained(self, data: Labelled, n_trees: int = N_TREES) -> Self:
         with _quietly():
@@ -159,6 +159,12 @@ class Ensemble:
     def encoded_proba(self, features: NDArray) -> NDArray:
         parts = zip(self.blend, self.members, strict=True)
         return np.sum([weight * member.proba(features) for weight, member in parts if weight], 0)
+
+    def margins(self, values: NDArray, labels: NDArray) -> NDArray:
+        """How far the logistic model puts each row on its label's side of the boundaries."""
+        logistic = self.members[1]
+        logits = np.log(logistic.proba(self.encoding(values)) + 1e-38)
+        return logits[np.arange(len(labels)), labels] - logits.mean(axis=1)
 
     def uncertainty(self, rows: Rows) -> float:
         """The error rate that the forest expects, or less where the logistic model bears it out.
@@ -226,6 +232,7 @@ class UserClassifier:
 
     `correction` multiplies its probabilities, if it had to be fitted on a stratified sample.
     `threshold` is the probability at which it names the second of two classes, if that is not 0.5.
+    `added` are the positions among our classes of those that it has never met.
     """
 
     model: Any
@@ -233,6 +240,7 @@ class UserClassifier:
     order: NDArray
     correction: NDArray | None = None
     threshold: float | None = None
+    added: tuple[int, ...] = ()
 
     @classmethod
     def fit(cls, classifier: Any, rows: Rows, classes: NDArray, labels: NDArray) -> Self:
@@ -252,6 +260,14 @@ class UserClassifier:
             return fitted
         edges, count = np.r_[0, np.sort(proba), 1], (~named).sum()
         return replace(fitted, threshold=float(edges[count : count + 2].mean()))
+
+    def codes(self, proba: NDArray) -> NDArray:
+        """The likeliest class, by its own threshold."""
+        if self.threshold is None:
+            return proba.argmax(axis=1)
+        cuts = np.full(proba.shape[1], 0.5)
+        cuts[np.delete(np.arange(len(cuts)), self.added)] = 1 - self.threshold, self.threshold
+        return (proba / np.maximum(cuts, 1e-12)).argmax(axis=1)
 
     def proba(self, rows: Rows) -> NDArray:
         """A classifier with no probabilities gives all to its one answer."""

@@ -1,32 +1,39 @@
-"""Format 2: a fitted model as plain data, and back. It names no class of ours.
+"""Format 3: a fitted model as plain data, and back. It names no class of ours.
 
 parameters, code    The estimator's plain parameters, and the names of those that were code
 columns             Their number, names and categories
-classes, history, metadata, seed
+classes, added      The classes, and the positions of those that the user's classifier never met
+history, metadata, seed
 source              The sample of the source, its tracked space, its mixture and its classifier
-now, before         The stream after the latest step and before it: each drift model by its name,
-                    the weights, where the classes are, their velocity, and the alarm. Under the
-                    paper's method, they hold the source and its image, and `source` is None.
+now                 The stream after the latest step: each drift model by its name, the weights,
+                    where the classes are, their velocity, and the monitor. Under the paper's
+                    method, it holds the source and its image, and `source` is None.
+recent              The batches that labels can still reach, each with the stream as it found it
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from typing import Any
 
 from numpy.typing import NDArray
 
 from .classifier import Ensemble, Labelled, Member
-from .features import Encoding
+from .course import Course
+from .features import Encoding, Rows
 from .format_1_rule import Rule
 from .mixture import Mixture
 from .models import MODELS, DriftModel
-from .monitor import Monitor
+from .monitor import Baseline, Monitor, Profile
+from .monitor.alarm import Watch
 from .motion import Momentum
 from .paper import PaperTrack
+from .recent import Batch
 from .report import StepReport
 from .settings import Settings
 from .source import Source
 from .space import Space
 from .track import Track
+from .tracker import Tracker
 from .trees import Trees
 from .weights import Belief
 
@@ -44,32 +51,56 @@ class Saved:
     history: list[StepReport]
     metadata: dict[str, Any]
     seed: int
-    now: Any
-    before: Any
+    course: Course
+    added: tuple[int, ...] = ()
 
 
 def describe(saved: Saved) -> dict[str, Any]:
-    tree = vars(saved) | _plain({"parameters": saved.parameters, "history": saved.history})
-    if saved.parameters["preset"] == "paper":
-        return tree | _plain({"source": None, "now": saved.now, "before": saved.before})
-    now, before = _describe_track(saved.now), _describe_track(saved.before)
-    return tree | _plain({"source": saved.now.source, "now": now, "before": before})
+    tree, now = dict(vars(saved)), saved.course.track
+    recent = [
+        vars(batch)
+        | {"before": _describe_track(batch.before), "rows": batch.rows.values}
+        | {"steps": (batch.steps.start, batch.steps.stop)}
+        for batch in tree.pop("course").recent
+    ]
+    parts = {
+        "parameters": saved.parameters,
+        "history": [_describe_report(report) for report in saved.history],
+        "source": now.source if isinstance(now, Track) else None,
+        "now": _describe_track(now),
+        "recent": recent,
+    }
+    return tree | plain(parts)
 
 
 def restore(tree: dict[str, Any]) -> Saved:
     parameters, source = dict(tree["parameters"]), tree["source"] and _source(tree["source"])
     if parameters["settings"]:
         parameters["settings"] = Settings(**parameters["settings"])
-    now, before = (
-        _track(tree[when], source) if source else PaperTrack(**tree[when])
-        for when in ("now", "before")
-    )
-    history = [StepReport(**report) for report in tree["history"]]
-    kept = {name: tree[name] for name in ("code", "columns", "classes", "metadata", "seed")}
-    return Saved(parameters, history=history, now=now, before=before, **kept)
+    recent = tuple(_batch(source, **batch) for batch in tree["recent"])
+    names = None if "transformer" in tree["code"] else tree["columns"]["names"]
+    history = [_report(names, **report) for report in tree["history"]]
+    kept = ("code", "columns", "classes", "metadata", "seed", "added")
+    course = Course(_track(tree["now"], source), recent)
+    return Saved(parameters, history=history, course=course, **{name: tree[name] for name in kept})
 
 
-def _describe_track(track: Track) -> dict[str, Any]:
+def _describe_report(report: StepReport) -> dict[str, Any]:
+    return vars(report) | {"column_drift": list(report.column_drift.values())}
+
+
+def _report(names: list[str] | None, column_drift: Sequence[float] = (), **rest: Any) -> StepReport:
+    columns = names or range(len(column_drift))
+    return StepReport(column_drift=dict(zip(columns, column_drift, strict=False)), **rest)
+
+
+def _batch(source: Source | None, before: dict, steps: tuple, rows: NDArray, **rest: Any) -> Batch:
+    return Batch(_track(before, source), range(*steps), Rows(rows), **rest)
+
+
+def _describe_track(track: Tracker) -> Any:
+    if not isinstance(track, Track):
+        return track
     return {
         "settings": track.settings,
         "drift models": track.models,
@@ -77,14 +108,17 @@ def _describe_track(track: Track) -> dict[str, Any]:
         "classes": track.mixture,
         "classes a step earlier": track.earlier_mixture,
         "momentum": track.momentum,
-        "means": track.means,
         "shares": track.shares,
         "monitor": track.monitor,
+        "watch": track.watch,
         "format 1 rule": track.inherited,
     }
 
 
-def _track(tree: dict[str, Any], source: Source) -> Track:
+def _track(tree: dict[str, Any], source: Source | None) -> Tracker:
+    monitor = Monitor(**_with_parts(tree["monitor"]))
+    if source is None:
+        return PaperTrack(**tree | {"monitor": monitor})
     return Track(
         source,
         Settings(**tree["settings"]),
@@ -93,9 +127,9 @@ def _track(tree: dict[str, Any], source: Source) -> Track:
         Mixture(**tree["classes"]),
         Mixture(**tree["classes a step earlier"]),
         Momentum(**tree["momentum"]),
-        tree["means"],
         tree["shares"],
-        Monitor(**tree["monitor"]),
+        monitor,
+        Watch(**tree["watch"]),
         tree["format 1 rule"] and Rule(**tree["format 1 rule"]),
     )
 
@@ -110,7 +144,7 @@ def _drift_model(name: str, tree: dict[str, Any]) -> DriftModel:
 
 def _with_parts(tree: dict[str, Any]) -> dict[str, Any]:
     parts: dict[str, Any] = {"space": Space, "mixture": Mixture, "taught": Labelled}
-    parts["ensemble"] = _ensemble
+    parts |= {"ensemble": _ensemble, "baseline": Baseline, "usual": Profile, "latest": Profile}
     return tree | {name: parts[name](**tree[name]) for name in parts.keys() & tree.keys()}
 
 
@@ -123,12 +157,12 @@ def _ensemble(encoding: dict[str, Any], members: Any, **weights: Any) -> Ensembl
     return Ensemble(encoder, restored, **weights)
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """Each record as a dict of its fields, without any that hold the user's code."""
     if is_dataclass(value):
         value = {f.name: getattr(value, f.name) for f in fields(value) if f.name not in CODE}
     if isinstance(value, dict):
-        return {name: _plain(item) for name, item in value.items()}
+        return {name: plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return type(value)(_plain(item) for item in value)
+        return type(value)(plain(item) for item in value)
     return value

@@ -2,7 +2,7 @@
 
 import copy
 import os
-import warnings
+import sys
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, Self
@@ -15,22 +15,25 @@ from sklearn.utils import TransformerTags, check_random_state, gen_batches
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from . import description, format_1, inputs, storage
+from . import description, format_1, format_2, inputs, storage
 from .active import representative_rows
 from .base import Parameters, as_transformer
 from .classifier import UserClassifier
+from .course import Arrival, Course, Move, Rules
 from .features import Rows, to_frame
+from .monitor import Profile
 from .paper import PaperTrack
-from .report import StepReport, TrackingWarning
+from .rehearsal import rehearsed
+from .report import StepReport, warn_if_newly_uncertain
 from .sampling import stratified_sample
 from .settings import Settings
 from .source import Source
 from .track import Track
 from .tracker import Tracker
 
-MIN_BATCH_ROWS = 3
 BLOCK_ENTRIES = 2**22
 _CODE = ("classifier", "transformer")
+READERS = {1: format_1.migrate, 2: format_2.migrate, 3: description.restore}
 
 
 class CDOT(ClassifierMixin, Parameters):
@@ -55,6 +58,8 @@ class CDOT(ClassifierMixin, Parameters):
     drifting : the names or positions of the columns that are sensors. A change in these is taken
         for drift, and the others are left as they are. None lets the evidence decide.
     max_rows : under "auto", the most rows of the source to keep, and of a batch to adapt on.
+    label_reach : how many of the latest batches `correct` can still give labels to. Their rows are
+        kept, in memory and in a saved file.
     device : a torch device, such as "cuda", on which to solve the couplings. None uses NumPy.
     random_state : the seed for sampling and for the trees.
     settings : a `cdot.tracking.Settings`, for ablations.
@@ -63,16 +68,29 @@ class CDOT(ClassifierMixin, Parameters):
     ----------
     classes_ : the labels, in the order of `predict_proba` and of each report's class shares.
     history_ : a StepReport for each batch so far.
+    source_accuracy_ : on held-out rows of the source.
+    correctable_steps_ : the range of the steps that `correct` can reach.
     mapped_, mapped_labels_ : the source carried to the latest batch, and its labels.
     classifier_ : the fitted copy of `classifier`.
     metadata_ : a dict of JSON values and arrays, saved with the model, for the caller's own use.
     """
 
-    def fit(self, X: ArrayLike, y: ArrayLike, warmup: Iterable[ArrayLike] = ()) -> Self:
-        """Learn the labelled source, then adapt through the unlabelled `warmup` batches."""
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        warmup: Iterable[ArrayLike] = (),
+        *,
+        periods: ArrayLike | None = None,
+    ) -> Self:
+        """Learn the labelled source, then adapt through the unlabelled `warmup` batches.
+
+        If the source is a history, `periods` has each row's period, as anything that sorts in time.
+        The drift between them then teaches which drift model to trust.
+        """
         self._check_parameters()
         # Work on a copy, so that a failed fit leaves a fitted model whole.
-        fresh = copy.copy(self)._start(X, y)
+        fresh = copy.copy(self)._start(X, y, periods)
         for batch in warmup:
             fresh.adapt(batch)
         self.__dict__ = fresh.__dict__
@@ -81,17 +99,30 @@ class CDOT(ClassifierMixin, Parameters):
     def adapt(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Follow the stream to the batch `X`. If this fails, the model is as it was.
 
-        `y` has an entry for each row: its label if that is known, or else None or NaN.
+        `y` has an entry for each row: its label if that is known, or else None or NaN. A label
+        that is not in ``classes_`` adds a class. Rows that come one or two at a time wait until
+        they make a batch.
         """
         check_is_fitted(self)
-        return self._step(self._track, len(self.history_), X, y)
+        return self._take(self._course.adapt, len(self.history_), X, y)
 
-    def correct(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Take the latest step again, now that some labels of its batch `X` are known."""
+    def correct(self, X: ArrayLike, y: ArrayLike, step: int = -1) -> Self:
+        """Give labels to rows of one of ``correctable_steps_``, and take the steps since again.
+
+        `X` is any of that step's rows, in any order. Those left out keep the labels that they had.
+        """
         check_is_fitted(self)
-        if not self.history_:
+        n_steps = len(self.history_)
+        if not n_steps:
             raise ValueError("There is no step to correct yet: call adapt(X, y).")
-        return self._step(self._previous, len(self.history_) - 1, X, y)
+        if not isinstance(step, int | np.integer) or not -n_steps <= step < n_steps:
+            raise ValueError(f"There is no step {step!r}: the steps are 0 to {n_steps - 1}.")
+        if step % n_steps not in (steps := self.correctable_steps_):
+            raise ValueError(
+                f"Step {step % n_steps} is too far back: labels can reach step {steps.start} and "
+                f"later. To reach farther, fit with a larger label_reach than {self.label_reach}."
+            )
+        return self._take(self._course.correct, step % n_steps, X, y)
 
     def predict(self, X: ArrayLike) -> NDArray:
         """The label of each row, as of the latest batch."""
@@ -101,7 +132,7 @@ class CDOT(ClassifierMixin, Parameters):
 
     @available_if(lambda self: self.classifier is None or hasattr(self.classifier, "predict_proba"))
     def predict_proba(self, X: ArrayLike) -> NDArray:
-        """The probability of each of ``classes_``, supposing that the track is right."""
+        """The probability of each of ``classes_``, allowing for what drift puts in doubt."""
         check_is_fitted(self)
         empty = np.empty((0, len(self.classes_)))
         return self._in_blocks(self._track.proba, self._rows(X, "X"), empty)
@@ -127,7 +158,7 @@ class CDOT(ClassifierMixin, Parameters):
         check_is_fitted(self)
         ahead = self._snapshot()
         ahead.history_, ahead.metadata_ = list(self.history_), copy.deepcopy(self.metadata_)
-        ahead._track = self._track.forecast()
+        ahead._course = replace(self._course, track=self._track.forecast())
         return ahead
 
     def suggest_labels(self, X: ArrayLike, n: int) -> NDArray:
@@ -159,8 +190,19 @@ class CDOT(ClassifierMixin, Parameters):
             "categories": self._categories,
         }
         record = self.classes_, self.history_, self.metadata_, self._seed
-        saved = description.Saved(params, code, columns, *record, self._track, self._previous)
+        theirs = isinstance(self._track, Track) and self._track.source.user_classifier
+        added = theirs.added if theirs else ()
+        saved = description.Saved(params, code, columns, *record, self._course, added)
         storage.write(path, description.describe(saved))
+
+    @property
+    def source_accuracy_(self) -> float:
+        return self._track.monitor.baseline.accuracy
+
+    @property
+    def correctable_steps_(self) -> range:
+        recent, n_steps = self._course.recent, len(self.history_)
+        return range(recent[0].steps.start if recent else n_steps, n_steps)
 
     @property
     def mapped_(self) -> Any:
@@ -179,64 +221,93 @@ class CDOT(ClassifierMixin, Parameters):
         tags.input_tags.allow_nan = self.preset != "paper"
         return tags
 
-    def _start(self, X: ArrayLike, y: ArrayLike) -> Self:
+    @property
+    def _track(self) -> Tracker:
+        return self._course.track
+
+    def _start(self, X: ArrayLike, y: ArrayLike, periods: ArrayLike | None) -> Self:
         rows = self._source_rows(X, y)
         self.classes_, codes = inputs.encode_source_labels(y, len(rows))
         self.history_: list[StepReport] = []
         self.metadata_: dict[str, Any] = {}
         self._seed = int(check_random_state(self.random_state).randint(2**31))
-        start = self._start_paper if self.preset == "paper" else self._start_default
-        self._previous: Tracker = start(rows, codes)
-        self._track: Tracker = self._previous
+        times = None if periods is None else inputs.encode_periods(periods, len(rows))
+        if self.preset == "paper":
+            self._course = Course(self._start_paper(rows, codes))
+        else:
+            self._course = Course(self._start_default(rows, codes, times))
         return self
 
     def _start_paper(self, rows: Rows, codes: NDArray) -> PaperTrack:
         values = rows.values.astype(float)
         return PaperTrack.start(values, codes, self.cost == "static", self.classifier)
 
-    def _start_default(self, rows: Rows, codes: NDArray) -> Track:
-        drifting, settings, theirs = self.drifting, self.settings or Settings(), None
+    def _start_default(self, rows: Rows, codes: NDArray, times: NDArray | None) -> Track:
+        drifting, settings = self.drifting, self.settings or Settings()
         if drifting is not None:
             names = inputs.column_names(rows.table)
             drifting = inputs.drifting_columns(drifting, names, self._categories)
+
+        def start(values: NDArray, codes: NDArray) -> Track:
+            source = Source.fit(
+                values,
+                codes,
+                is_category=self._is_category,
+                drifting=drifting,
+                max_rows=self.max_rows,
+                settings=settings,
+                seed=self._seed,
+            )
+            return Track.start(source, settings, Profile.of(values, self._is_category))
+
+        theirs = None
         if self.classifier is not None:
             theirs = UserClassifier.fit(self.classifier, rows, self.classes_, codes)
-        source = Source.fit(
-            rows.values,
-            codes,
-            is_category=self._is_category,
-            drifting=drifting,
-            max_rows=self.max_rows,
-            settings=settings,
-            seed=self._seed,
-        )
-        return Track.start(replace(source, user_classifier=theirs), settings)
+        track = start(rows.values, codes)
+        if times is not None:
+            track = rehearsed(track, start, rows.values, codes, times, self._rules)
+        if theirs is None:
+            return track
+        # It has seen these rows, so their score says only whether it is worse than ours.
+        some = np.random.default_rng(self._seed).permutation(len(rows))[: self.max_rows]
+        seen = np.mean(theirs.codes(theirs.proba(rows[some])) == codes[some])
+        accuracy = min(float(seen), track.source.baseline.accuracy)
+        return track.with_classifier(theirs, self.classifier).with_source_accuracy(accuracy)
 
-    def _step(self, start: Tracker, step: int, X: ArrayLike, y: Any) -> Self:
-        rows = self._rows(X, f"batch {step}")
-        known = inputs.encode_known_labels(y, self.classes_, len(rows), f"batch {step}")
-        sample = self._sample(known, step)
-        track, report = self._advance(start, rows[sample], known[sample])
-        if report.status == "uncertain" and not self._track.is_alarmed:
-            message = f"Batch {step} is uncertain: {report.reason}. Label a few of its rows"
-            warnings.warn(f"{message} (see suggest_labels).", TrackingWarning, stacklevel=3)
-        self._track, self._previous = track, start
-        n_labelled = int((known != inputs.UNLABELLED).sum())
-        self.history_[step:] = [replace(report, step=step, n_rows=len(rows), n_labelled=n_labelled)]
+    @property
+    def _rules(self) -> Rules:
+        size = sys.maxsize if self.preset == "paper" else self.max_rows
+        return Rules(self._solver(), size, self.label_reach, self._seed)
+
+    def _retake(self, X: ArrayLike, y: ArrayLike | None) -> Self:
+        """Take the latest step again with other rows, as when its period has gained some."""
+        return self._take(self._course.retake, len(self.history_) - 1, X, y)
+
+    def _take(self, move: Move, step: int, X: ArrayLike, y: Any) -> Self:
+        what = f"batch {step}"
+        rows, classes = self._rows(X, what), self.classes_
+        if self.classifier is None:
+            rows = rows.bare
+        if self.preset != "paper":
+            classes = inputs.with_new_classes(y, classes, what)
+        known = inputs.encode_known_labels(y, classes, len(rows), what)
+        recode = np.searchsorted(classes, self.classes_)
+        course, reports = move(Arrival(step, rows, known, recode), self._rules)
+
+        reports = {at: self._named(report) for at, report in reports.items()}
+        warn_if_newly_uncertain(reports[max(reports)], self.history_, stacklevel=3)
+        if len(classes) > len(self.classes_):
+            self.history_[:] = [_recoded(each, recode, len(classes)) for each in self.history_]
+        for at, report in reports.items():
+            self.history_[at : at + 1] = [report]
+        self._course, self.classes_ = course, classes
         return self
 
-    def _sample(self, known: NDArray, step: int) -> NDArray:
-        """The rows of a batch to adapt on."""
-        size = len(known) if self.preset == "paper" else self.max_rows
-        rng = np.random.default_rng([self._seed, step])
-        return stratified_sample(known == inputs.UNLABELLED, size, rng)
-
-    def _advance(self, start: Tracker, rows: Rows, known: NDArray) -> tuple[Tracker, StepReport]:
-        if len(rows) < MIN_BATCH_ROWS:
-            reason = f"a batch needs at least {MIN_BATCH_ROWS} rows to show a drift"
-            shares = tuple(start.shares.tolist())
-            return start, StepReport(status="skipped", reason=reason, class_shares=shares)
-        return start.advance(rows, known, self._solver())
+    def _named(self, report: StepReport) -> StepReport:
+        if self._column_names is None or self.transformer is not None:
+            return report
+        moves = zip(self._column_names, report.column_drift.values(), strict=False)
+        return replace(report, column_drift=dict(moves))
 
     def _in_blocks(self, function: Callable[[Rows], NDArray], rows: Rows, empty: NDArray) -> Any:
         """Apply a row-wise function in bounded memory. `empty` is its answer for no rows."""
@@ -260,21 +331,40 @@ class CDOT(ClassifierMixin, Parameters):
         snapshot.history_ = []
         return snapshot
 
-    def _with_classifier(self, track: Any) -> Tracker:
-        """A track from a file, given the user's classifier again."""
-        if self.classifier is None:
-            return track
-        if self.preset == "paper":
-            return replace(track, template=self.classifier)
-        source, table = track.source, None
+    def _as_given(self, rows: Rows) -> Rows:
+        """Rows from a file, in a frame again if the user's classifier was fitted on one."""
         if self._is_category.any() or (hasattr(self, "feature_names_in_") and not self.transformer):
-            table = to_frame(source.values, self._column_names, self._categories)
-        rows = Rows(source.values, table)
-        theirs = UserClassifier.fit(self.classifier, rows, self.classes_, source.labels)
-        sampled = np.bincount(source.labels) / len(source.labels)
-        if not isinstance(self.classifier, FrozenEstimator) and (sampled != source.shares).any():
-            theirs = replace(theirs, correction=source.shares / sampled)
-        return track.with_classifier(theirs, self.classifier)
+            return Rows(rows.values, to_frame(rows.values, self._column_names, self._categories))
+        return rows
+
+    def _with_classifier(self, course: Course, added: tuple[int, ...]) -> Course:
+        """A course from a file, given the user's classifier again. It never met `added`."""
+        if self.classifier is None:
+            return course
+        if isinstance(course.track, PaperTrack):
+            return course.mapped(lambda track: replace(track, template=self.classifier))
+        assert isinstance(course.track, Track)
+        source, met = course.track.source, np.delete(np.arange(len(self.classes_)), added)
+        is_met = np.isin(source.labels, met)
+        rows, labels = Rows(source.values[is_met]), np.searchsorted(met, source.labels[is_met])
+        theirs = UserClassifier.fit(
+            self.classifier, self._as_given(rows), self.classes_[met], labels
+        )
+        sampled = np.bincount(labels) / len(labels)
+        if (
+            not isinstance(self.classifier, FrozenEstimator)
+            and (sampled != source.shares[met]).any()
+        ):
+            theirs = replace(theirs, correction=source.shares[met] / sampled)
+        theirs = replace(theirs, added=added)
+        course = course.mapped(lambda track: track.with_classifier(theirs, self.classifier))
+        recent = (replace(batch, rows=self._as_given(batch.rows)) for batch in course.recent)
+        return replace(course, recent=tuple(recent))
+
+
+def _recoded(report: StepReport, recode: NDArray, n_classes: int) -> StepReport:
+    shares = np.bincount(recode, report.class_shares, n_classes)
+    return replace(report, class_shares=tuple(shares.tolist()))
 
 
 def load(path: str | os.PathLike, *, classifier: Any = None, transformer: Any = None) -> CDOT:
@@ -284,7 +374,7 @@ def load(path: str | os.PathLike, *, classifier: Any = None, transformer: Any = 
     ``FrozenEstimator(model.classifier_)`` and its fitted ``transformer_`` again. A classifier that
     is not frozen is fitted on the rows of the source that the file keeps, up to ``max_rows``.
     """
-    saved = storage.read(path, {1: format_1.migrate, 2: description.restore})
+    saved = storage.read(path, READERS)
     given = {"classifier": classifier, "transformer": transformer}
     if saved.code != [name for name in _CODE if given[name] is not None]:
         needed = " and ".join(f"{name}=" for name in saved.code) or "neither"
@@ -300,5 +390,5 @@ def load(path: str | os.PathLike, *, classifier: Any = None, transformer: Any = 
             setattr(model, name, saved.columns[key])
     model.transformer_ = None if transformer is None else as_transformer(transformer)
     model._seed = saved.seed
-    model._track, model._previous = map(model._with_classifier, (saved.now, saved.before))
+    model._course = model._with_classifier(saved.course, saved.added)
     return model

@@ -39,6 +39,28 @@ class Rows:
             return Rows(self.values[chosen], self.table.iloc[chosen])
         return Rows(self.values[chosen], nw.from_native(self.table)[chosen].to_native())
 
+    def __add__(self, other: "Rows") -> "Rows":
+        if not len(self) or not len(other):
+            return self if len(self) else other
+        values = np.vstack([self.values, other.values])
+        if self.table is None or other.table is None:
+            return Rows(values)
+        # pandas joins columns whose types differ, as those of single rows often do.
+        table = pd.concat([as_pandas(self.table), as_pandas(other.table)])
+        if isinstance(self.table, pd.DataFrame):
+            return Rows(values, table)
+        backend = nw.from_native(self.table).implementation
+        return Rows(
+            values,
+            nw.from_arrow(
+                nw.from_native(table.reset_index(drop=True)), backend=backend
+            ).to_native(),
+        )
+
+    @property
+    def bare(self) -> "Rows":
+        return Rows(self.values)
+
     @property
     def as_given(self) -> Any:
         return self.values if self.table is None else self.table

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from . import format_2
+from .course import Course
 from .description import Saved
 from .format_1_rule import Rule, covariances
 from .models.moving_mixture import MovingMixture
@@ -27,9 +29,12 @@ def migrate(tree: dict[str, Any]) -> Saved:
     steps = old["_track"], old["_previous"]
     tracks: list[Any]
     if parameters["preset"] == "paper":
-        tracks = [PaperTrack(**each) for each in steps]
+        monitor = format_2.paper_monitor(steps[0])
+        tracks = [PaperTrack(**each, monitor=monitor) for each in steps]
     else:
-        start = Track.start(_source(steps[0]["source"], old["_seed"]), Settings())
+        source = _source(steps[0]["source"], old["_seed"])
+        profile = format_2.profile(vars(source), np.zeros(source.values.shape[1], dtype=bool))
+        start = Track.start(source, Settings(), profile)
         tracks = [_track(start, each) for each in steps]
     columns = {
         "n_given": old.get("n_features_in_"),
@@ -39,7 +44,9 @@ def migrate(tree: dict[str, Any]) -> Saved:
     }
     history = [StepReport(**report) for report in old["history_"]]
     classes, metadata, seed = old["classes_"], old["metadata_"], old["_seed"]
-    return Saved(parameters, tree["missing"], columns, classes, history, metadata, seed, *tracks)
+    last = format_2.last_batch(tracks[1], len(history), old["_n_columns"])
+    course = Course(tracks[0], last)
+    return Saved(parameters, tree["missing"], columns, classes, history, metadata, seed, course)
 
 
 def _source(old: dict[str, Any], seed: int) -> Source:
@@ -59,9 +66,9 @@ def _source(old: dict[str, Any], seed: int) -> Source:
 def _track(start: Track, old: dict[str, Any]) -> Track:
     source, rule, health = start.source, Rule(old), old["health"]
     usual, columns = health["usual"], source.space.columns
-    monitor = replace(start.monitor, deformation=usual["reshape"], shift=usual["shift"])
-    monitor = replace(monitor, n_steps=health["n_steps"], alarm=health["doubt"])
-    track = replace(start, monitor=monitor, inherited=rule)
+    watch = replace(start.watch, deformation=usual["reshape"], shift=usual["shift"])
+    watch = replace(watch, n_steps=health["n_steps"], alarm=health["doubt"])
+    track = replace(start, watch=watch, inherited=rule)
     if old["account"] == "still":
         return track
 
@@ -89,7 +96,6 @@ def _track(start: Track, old: dict[str, Any]) -> Track:
         mixture=mixture,
         earlier_mixture=mixture,
         momentum=momentum,
-        means=mixture.means,
     )
 
 

@@ -1,6 +1,7 @@
 """Checks on what the user passes in, with errors that name the cause."""
 
 from collections.abc import Collection
+from numbers import Real
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -73,6 +74,38 @@ def encode_source_labels(y: ArrayLike, n_rows: int) -> tuple[NDArray, NDArray]:
     return classes, codes
 
 
+def with_new_classes(y: ArrayLike | None, classes: NDArray, what: str) -> NDArray:
+    """The classes, and any that the labels add. What looks like a slip is refused."""
+    labels = pd.unique(np.asarray([] if y is None else y, dtype=object).ravel())
+    old = classes.tolist()
+    new = [label for label in labels[~pd.isna(labels)] if label not in old]
+    if not new:
+        return classes
+    for label in new:
+        if not _could_be_a_class(label, old):
+            raise ValueError(
+                f"The label {label!r} in {what} is not one of the classes, {old}, and does not "
+                "look like a new one. Mark unlabelled rows with None or NaN."
+            )
+    if len(new) > max(len(old), 5):
+        raise ValueError(
+            f"The labels of {what} would add {len(new):,} classes to {len(old)}. If they are "
+            "meant as classes, fit a new model."
+        )
+    is_text = classes.dtype.kind == "U"
+    return np.array(sorted(old + new), dtype=None if is_text else np.result_type(classes, int))
+
+
+def _could_be_a_class(label: Any, classes: list) -> bool:
+    if isinstance(classes[0], str):
+        spellings = {"", *(each.strip().casefold() for each in classes)}
+        return isinstance(label, str) and label.strip().casefold() not in spellings
+    if isinstance(classes[0], bool) or not isinstance(label, Real):
+        return False
+    # Other libraries mark an unlabelled row with -1.
+    return float(label).is_integer() and (float(label) >= 0 or min(classes) < 0)
+
+
 def encode_known_labels(y: ArrayLike | None, classes: NDArray, n_rows: int, what: str) -> NDArray:
     """Each row's position in `classes`, or UNLABELLED where its label is None or NaN."""
     codes = np.full(n_rows, UNLABELLED)
@@ -86,8 +119,19 @@ def encode_known_labels(y: ArrayLike | None, classes: NDArray, n_rows: int, what
     except KeyError as error:
         raise ValueError(
             f"The label {error} in {what} is not one of the source's classes, {classes.tolist()}. "
-            "Mark unlabelled rows with None or NaN; a new class needs a new fit."
+            "Mark unlabelled rows with None or NaN."
         ) from None
+    return codes
+
+
+def encode_periods(periods: ArrayLike, n_rows: int) -> NDArray:
+    """Each row's period, numbered in order."""
+    codes = pd.factorize(pd.Series(periods), sort=True)[0]
+    if len(codes) != n_rows or (codes < 0).any():
+        raise ValueError(
+            f"periods needs an entry for each of the source's {n_rows} rows, and has "
+            f"{(codes >= 0).sum()}."
+        )
     return codes
 
 

@@ -15,7 +15,11 @@ from sklearn.neighbors import KNeighborsClassifier
 from .coupling import Solver
 from .features import Rows
 from .inputs import UNLABELLED
+from .monitor import Answers, Baseline, Monitor, Profile
+from .probability import sharpened
 from .report import StepReport
+
+MONITORED_ROWS = 300
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class PaperTrack:
     labels: NDArray
     image: NDArray
     static: bool
+    monitor: Monitor
     started: bool = False
     template: Any = None
 
@@ -39,7 +44,16 @@ class PaperTrack:
         centre = rows.mean(axis=0)
         scale = float(np.sqrt(rows.var(axis=0).sum())) or 1.0
         source = (rows - centre) / scale
-        return cls(centre, scale, source, labels, source, static, template=template)
+        return cls(
+            centre,
+            scale,
+            source,
+            labels,
+            source,
+            static,
+            monitor_of(rows, labels),
+            template=template,
+        )
 
     @property
     def mapped(self) -> NDArray:
@@ -48,10 +62,6 @@ class PaperTrack:
     @property
     def shares(self) -> NDArray:
         return np.bincount(self.labels) / len(self.labels)
-
-    @property
-    def is_alarmed(self) -> bool:
-        return False
 
     @property
     def row_width(self) -> int:
@@ -87,13 +97,21 @@ class PaperTrack:
             solver = replace(solver, class_reg=0.0, time_reg=0.0)
         origin = self.source if self.static else self.image
         image, figures = solver.barycentres(origin, self.embed(rows), self.labels, self.image)
-        report = StepReport(
-            reason="the paper's method does not check its track",
-            drift=float(np.sqrt(((image - self.image) ** 2).sum(axis=1).mean())),
-            class_shares=tuple(self.shares.tolist()),
-            **figures,
+        track = replace(self, image=image, started=True)
+        some = rows[:: 1 + len(rows) // MONITORED_ROWS]
+        monitor, report = self.monitor.after(rows.values, known[: len(some)], track._answers(some))
+        reason = report.reason or "the source was carried to the batch"
+        report = replace(report, reason=reason, class_shares=tuple(self.shares.tolist()), **figures)
+        return replace(track, monitor=monitor), report
+
+    def _answers(self, rows: Rows) -> Answers:
+        now, unadapted = (
+            _nearness(euclidean_distances(self.embed(rows), each, squared=True), self.labels)
+            for each in (self.image, self.source)
         )
-        return replace(self, image=image, started=True), report
+        labels = now.argmax(axis=1) if self.template is None else self.codes(rows)
+        proba = sharpened(now, self.monitor.baseline.power)
+        return Answers(proba, labels, unadapted.argmax(axis=1))
 
     def forecast(self) -> Self:
         """The paper has no motion model: it expects the source to stay where it is."""
@@ -106,6 +124,23 @@ class PaperTrack:
     def carry_back(self, rows: Rows) -> Rows:
         moves = _nearby_move(self.embed(rows), self.image, self.source)
         return Rows(rows.values + self.scale * moves)
+
+
+def monitor_of(source: NDArray, labels: NDArray) -> Monitor:
+    """With the leave-one-out accuracy of 1-NN as its baseline."""
+    tested = np.arange(0, len(source), 1 + len(source) // MONITORED_ROWS)
+    points = source - source.mean(axis=0)
+    squares = euclidean_distances(points[tested], points, squared=True)
+    squares[np.arange(len(tested)), tested] = np.inf
+    baseline = Baseline.of(_nearness(squares, labels), labels[tested], np.ones(len(tested)))
+    columns = Profile.of(source, np.zeros(source.shape[1], dtype=bool))
+    return Monitor(baseline, columns, columns)
+
+
+def _nearness(squares: NDArray, labels: NDArray) -> NDArray:
+    """Probabilities that agree with 1-NN: a power of the distance to each class's nearest point."""
+    nearest = np.array([squares[:, labels == c].min(axis=1) for c in range(labels.max() + 1)]).T
+    return softmax(-3 * np.log(nearest + 1e-300), axis=1)
 
 
 def _nearby_move(points: NDArray, start: NDArray, end: NDArray) -> NDArray:

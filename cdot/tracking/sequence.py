@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .course import Course
 from .estimator import CDOT
 from .features import Rows
 from .inputs import UNLABELLED
@@ -35,27 +36,28 @@ class _Past:
     """
 
     def __init__(self, model: CDOT) -> None:
-        self._models = {-1: model._snapshot()}
+        self._model, self._tracks = model._snapshot(), {-1: model._track}
         self._batches: dict[int, Rows] = {}
-        self._latest, self._unkept = (-1, self._models[-1]), 0
+        self._latest, self._unkept = (-1, model._track), 0
 
-    def add(self, model: CDOT, batch: ArrayLike) -> None:
-        step = len(model.history_) - 1
-        self._latest = step, model._snapshot()
-        self._unkept += min(model.history_[-1].n_rows, model.max_rows) * len(model._categories)
+    def add(self, model: CDOT) -> None:
+        report, rows = model.history_[-1], model._course.recent[-1].rows
+        self._latest = report.step, model._track
+        if report.status == "skipped":
+            return
+        self._unkept += rows.values.size
         if self._unkept >= model._track.size:
-            self._models[step], self._unkept = self._latest[1], 0
+            self._tracks[report.step], self._unkept = model._track, 0
         else:
-            rows = model._rows(batch, "X")
-            self._batches[step] = rows[model._sample(np.full(len(rows), UNLABELLED), step)]
+            self._batches[report.step] = rows
 
     def model_at(self, step: int) -> CDOT:
-        known = self._models | dict([self._latest])
+        known = self._tracks | dict([self._latest])
         start = max(each for each in known if each <= step)
-        model = known[start]._snapshot()
-        for rows in map(self._batches.__getitem__, range(start + 1, step + 1)):
-            model._track = model._advance(model._track, rows, np.full(len(rows), UNLABELLED))[0]
-        self._latest = step, model
+        model, track = self._model._snapshot(), known[start]
+        for rows in filter(None, map(self._batches.get, range(start + 1, step + 1))):
+            track = track.advance(rows, np.full(len(rows), UNLABELLED), model._solver())[0]
+        self._latest, model._course = (step, track), Course(track)
         return model
 
 
@@ -112,5 +114,5 @@ def fit_sequence(
     for batch in targets:
         result.labels.append(model.adapt(batch).predict(batch))
         result.steps.append(model.history_[-1])
-        result._past.add(model, batch)
+        result._past.add(model)
     return result

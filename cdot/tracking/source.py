@@ -11,10 +11,13 @@ from . import selection
 from .classifier import Ensemble, Labelled, UserClassifier
 from .features import Encoding, Rows
 from .mixture import Mixture
+from .monitor import Baseline
 from .probability import reweighted, softmax
 from .sampling import Quantiles, distinct_rows, stratified_sample
 from .settings import Settings
 from .space import Space
+
+RARE_GAPS = 0.02
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Source:
     is_named : whether the user named the drifting columns, which are those of `space`.
     optimism : how much better the mixture fits its own rows than held-out ones, in nats a row.
     mixture_loss : the mixture's Brier loss when it is left to find the classes without labels.
-    error : the ensemble's held-out error rate.
+    baseline : how the ensemble fared on held-out rows.
     user_classifier : if there is one, it answers in place of the ensemble.
     """
 
@@ -41,7 +44,7 @@ class Source:
     ensemble: Ensemble
     optimism: float
     mixture_loss: float
-    error: float
+    baseline: Baseline
     user_classifier: UserClassifier | None = None
 
     @classmethod
@@ -56,6 +59,7 @@ class Source:
         settings: Settings,
         seed: int,
         shares: NDArray | None = None,
+        encoding: Encoding | None = None,
     ) -> Self:
         """`shares` are those of the classes, if the rows are a stratified sample."""
         shares = np.bincount(labels) / len(labels) if shares is None else shares
@@ -65,9 +69,9 @@ class Source:
         # A repeated row would be found on both sides of a cross-validation.
         distinct, repeats = distinct_rows(values[many], labels[many])
         values, labels = values[many[distinct]].astype(float), labels[many[distinct]]
-        encoding = Encoding.fit(values, is_category)
+        encoding = encoding or Encoding.fit(values, is_category)
         data = Labelled(encoding(values), labels, repeats / repeats.mean())
-        ensemble, kept, error = Ensemble.fit(encoding, data, shares, max_rows, seed)
+        ensemble, kept, baseline = Ensemble.fit(encoding, data, shares, max_rows, seed)
 
         sample = values[kept], labels[kept]
         columns = selection.measurements(values[kept], is_category, drifting)
@@ -84,12 +88,29 @@ class Source:
             ensemble=ensemble,
             optimism=trial.optimism * len(kept) / len(values),
             mixture_loss=selection.self_trained_loss(*clean, shares, **form),
-            error=error,
+            baseline=baseline,
         )
 
     def answers(self, rows: Rows) -> NDArray:
         """(rows, classes) probabilities, from the user's classifier or else from ours."""
-        return (self.user_classifier or self.ensemble).proba(rows)
+        theirs = self.user_classifier
+        if not (theirs and theirs.added):
+            return (theirs or self.ensemble).proba(rows)
+        proba, met = self.ensemble.proba(rows), np.delete(np.arange(len(self.shares)), theirs.added)
+        proba[:, met] = theirs.proba(rows) * proba[:, met].sum(axis=1, keepdims=True)
+        return proba
+
+    def retreat(self, values: NDArray, labels: NDArray) -> float:
+        """How much nearer the boundary a class's rows are than in the source, in deviations."""
+        usual, deviation = self._margins
+        counts = np.bincount(labels, minlength=len(usual))
+        seen = np.bincount(labels, self.ensemble.margins(values, labels), len(usual))
+        retreats = (usual - seen / np.maximum(counts, 1)) / deviation
+        return float(np.average(np.clip(retreats, 0, 3), weights=counts))
+
+    def gaps(self, values: NDArray) -> NDArray:
+        """The missing cells, in columns where the source had too few to learn from."""
+        return np.isnan(values) & self._is_complete
 
     def in_shares(self, answers: NDArray, shares: NDArray) -> NDArray:
         """The answers under other class priors. A cautious classifier must move less than Bayes."""
@@ -149,6 +170,20 @@ class Source:
         """Those that the tracked columns would have, with the classes in these shares."""
         weights = (shares / np.bincount(self.labels))[self.labels]
         return self._quantiles(weights)
+
+    @cached_property
+    def _margins(self) -> tuple[NDArray, float]:
+        margins = self.ensemble.margins(self.values, self.labels)
+        means = np.bincount(self.labels, margins) / np.bincount(self.labels)
+        return means, float((margins - means[self.labels]).std()) + 1e-6
+
+    @cached_property
+    def _is_complete(self) -> NDArray:
+        is_complete = np.isnan(self.values).mean(axis=0) < RARE_GAPS
+        if self.user_classifier:
+            # Its categories are in the user's own words, which the source does not keep.
+            is_complete &= np.isin(np.arange(len(is_complete)), self.ensemble.encoding.numeric)
+        return is_complete
 
     @cached_property
     def _quantiles(self) -> Quantiles:

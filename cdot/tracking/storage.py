@@ -4,7 +4,7 @@ The header holds the state as a tree of dicts, lists and tuples, in which an arr
 ``{"array": entry}``. Nothing is pickled. `description` says what the tree holds.
 
 Files of every format must open in every later release. To change what is saved, raise FORMAT and
-convert the older trees, as `format_1` does.
+convert the older trees, as `format_1` and `format_2` do.
 """
 
 import json
@@ -19,7 +19,7 @@ import numpy as np
 
 from ..files import replacing
 
-FORMAT = 2
+FORMAT = 3
 Restored = TypeVar("Restored")
 _DAMAGE = (
     zipfile.BadZipFile,

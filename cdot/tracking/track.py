@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.utils import gen_batches
 
+from . import gaps
 from .classifier import UserClassifier
 from .coupling import Solver
 from .em import MStep
@@ -14,12 +17,14 @@ from .features import Rows
 from .format_1_rule import Rule
 from .mixture import Mixture
 from .models import MODELS, DriftModel, Query, Step
-from .models.moving_mixture import MixtureModel
-from .monitor import Monitor
+from .models.moving_mixture import MixtureModel, MovingMixture
+from .monitor import Answers, Monitor, Profile, doubts
+from .monitor.accuracy import Doubt, flattened
+from .monitor.alarm import Watch
 from .motion import Momentum
-from .probability import smoothed_shares
+from .probability import sharpened, smoothed_shares
 from .report import StepReport
-from .sampling import is_inlier
+from .sampling import is_inlier, stratified_sample
 from .settings import Settings
 from .source import Source
 from .weights import Belief
@@ -35,7 +40,6 @@ class Track:
     Attributes
     ----------
     mixture, earlier_mixture : where the next step will look for the classes, and where this did.
-    means : the components' means as the weighted models have them.
     shares : of the classes in the latest batch.
     inherited : the rule of a model saved in format 1, which answers until the next batch.
     """
@@ -47,13 +51,14 @@ class Track:
     mixture: Mixture
     earlier_mixture: Mixture
     momentum: Momentum
-    means: NDArray
     shares: NDArray
     monitor: Monitor
+    watch: Watch
     inherited: Rule | None = None
 
     @classmethod
-    def start(cls, source: Source, settings: Settings) -> Self:
+    def start(cls, source: Source, settings: Settings, columns: Profile) -> Self:
+        """`columns` are those of the whole source."""
         mixture = source.mixture
         return cls(
             source,
@@ -63,9 +68,9 @@ class Track:
             mixture,
             mixture,
             Momentum.none(mixture),
-            mixture.means,
             source.shares,
-            Monitor.start(source),
+            Monitor(source.baseline, columns, columns),
+            Watch.start(source),
         )
 
     @property
@@ -75,10 +80,6 @@ class Track:
     @property
     def mapped(self) -> NDArray:
         return self.carry(Rows(self.source.values), self.source.labels).values
-
-    @property
-    def is_alarmed(self) -> bool:
-        return self.monitor.alarm is not None
 
     @property
     def row_width(self) -> int:
@@ -96,6 +97,10 @@ class Track:
         rule = self.inherited and self.inherited.with_classifier(given)
         return replace(self, source=replace(self.source, user_classifier=fitted), inherited=rule)
 
+    def with_source_accuracy(self, accuracy: float) -> Self:
+        baseline = replace(self.monitor.baseline, accuracy=accuracy)
+        return replace(self, monitor=replace(self.monitor, baseline=baseline))
+
     def embed(self, rows: Rows) -> NDArray:
         """With the ensemble's indicators, so that rows which differ only in a category differ."""
         encoding = self.source.ensemble.encoding
@@ -103,18 +108,24 @@ class Track:
         return np.c_[self.source.embed(rows.values, self.mixture), indicators]
 
     def proba(self, rows: Rows) -> NDArray:
+        """Calibrated so that the batch's mean confidence is its estimated accuracy."""
         if self.inherited:
             return self.inherited(rows.values)
-        return Query(self.source, self.mixture, self.models, rows).combined(self.belief.weights)
+        proba = self._uncalibrated(rows)
+        if not self.source.user_classifier:
+            return flattened(self._sharpened(proba), self.monitor.doubt)
+        # Theirs are left just as they are, until the doubt is more than chance.
+        return flattened(proba, max(self.monitor.doubt - 0.02, 0))
 
     def codes(self, rows: Rows) -> NDArray:
-        proba, theirs = self.proba(rows), self.source.user_classifier
-        if theirs and theirs.threshold is not None and not self.inherited:
-            return (proba[:, 1] > theirs.threshold).astype(int)
-        return proba.argmax(axis=1)
+        if self.inherited:
+            return self.inherited(rows.values).argmax(axis=1)
+        return self._codes(self._uncalibrated(rows))
 
     def interest(self, rows: Rows) -> NDArray:
-        return np.ones(len(rows)) if self.is_alarmed else 1.1 - self.proba(rows).max(axis=1)
+        if self.watch.alarm:
+            return np.ones(len(rows))
+        return 1.1 - self._uncalibrated(rows).max(axis=1)
 
     def carry(self, rows: Rows, labels: NDArray | None = None) -> Rows:
         return self._moved(rows, lambda model: model.carry(self.source, rows.values, labels))
@@ -146,8 +157,7 @@ class Track:
         belief = self.belief.after(step)
         proba = step.held_out(belief.weights)
         mixture = _next_mixture(step, belief.leader, proba)
-        views = [step.hypotheses[name].mixture or source.mixture for name in belief.weights]
-        moves = [view.means - source.mixture.means for view in views]
+        watch, alarm = self.watch.after(step, belief.leader, proba, len(rows) - len(step))
         track = replace(
             self,
             models=models,
@@ -155,16 +165,19 @@ class Track:
             mixture=mixture,
             earlier_mixture=self.mixture,
             momentum=self.momentum.after(self.mixture, mixture.means, self.settings.velocity_gain),
-            means=source.mixture.means + np.tensordot([*belief.weights.values()], moves, 1),
             shares=smoothed_shares(proba, source.shares),
-            monitor=self.monitor.after(step, belief.leader, proba, len(rows) - len(step)),
+            watch=watch,
             inherited=None,
         )
-        clusters = step.hypotheses.get("clusters")
-        return track, StepReport(
-            status="uncertain" if track.is_alarmed else "ok",
-            reason=self._reason(track),
-            drift=self._distance_to(track),
+        answers = track._answers(step, proba, alarm)
+        monitor, report = self.monitor.after(rows.values, step.known, answers)
+        clusters, leader = (
+            step.hypotheses.get("clusters"),
+            max(belief.weights, key=belief.weights.__getitem__),
+        )
+        return replace(track, monitor=monitor), replace(
+            report,
+            reason=report.reason or MODELS[leader].reason,
             class_shares=tuple(proba.mean(axis=0).tolist()),
             weights=dict(belief.weights),
             **(clusters.figures if clusters else {}),
@@ -174,18 +187,53 @@ class Track:
         parts = [w * readings_by(self.models[name]) for name, w in self.belief.weights.items()]
         return rows.replacing(self.source.space.columns, np.sum(parts, axis=0))
 
-    def _reason(self, track: "Track") -> str:
-        alarm, weights = track.monitor.alarm, track.belief.weights
-        if alarm is None:
-            return MODELS[max(weights, key=weights.__getitem__)].reason
-        return alarm + " (an earlier doubt that no labels have settled)" * (
-            alarm == self.monitor.alarm
-        )
+    def _blend(self, rows: Rows) -> NDArray:
+        return Query(self.source, self.mixture, self.models, rows).combined(self.belief.weights)
 
-    def _distance_to(self, other: "Track") -> float:
-        squares = ((other.means - self.means) ** 2).sum(axis=1)
-        spread = self.source.marginal.pooled.trace() or 1.0
-        return float(np.sqrt(np.average(squares, weights=self.source.mixture.counts) / spread))
+    def _uncalibrated(self, rows: Rows, blend: NDArray | None = None) -> NDArray:
+        """The weighted models' answers. `blend` has them already, but for rows with gaps."""
+        missing = self.source.gaps(rows.values)
+        has_gap = missing.any(axis=1)
+        if not has_gap.any():
+            return self._blend(rows) if blend is None else blend
+        proba = np.empty((len(rows), len(self.shares))) if blend is None else blend.copy()
+        if blend is None and not has_gap.all():
+            proba[~has_gap] = self._blend(rows[np.flatnonzero(~has_gap)])
+        for block in gen_batches(len(some := np.flatnonzero(has_gap)), 4096):
+            chosen = some[block]
+            proba[chosen] = gaps.averaged(self._blend, rows[chosen], missing[chosen], *self._donors)
+        return proba
+
+    @cached_property
+    def _donors(self) -> tuple[NDArray, ...]:
+        chosen = stratified_sample(self.labels, gaps.N_DONORS, np.random.default_rng(0))
+        labels, is_category = self.labels[chosen], self.monitor.usual.is_category
+        carried = self.carry(Rows(self.source.values[chosen]), labels).values
+        return carried, labels, (self.source.shares / np.bincount(labels))[labels], is_category
+
+    def _sharpened(self, proba: NDArray) -> NDArray:
+        """The moving mixture's posterior needs no calibrating, and our classifier's does."""
+        share = 1 - self.belief.weights.get(MovingMixture.name, 0.0)
+        return sharpened(proba, self.source.baseline.power**share)
+
+    def _answers(self, step: Step, blend: NDArray, alarm: Doubt | None) -> Answers:
+        """The user's classifier may not be calibrated, so ours judges its answers."""
+        rows, theirs, baseline = step.query.rows, self.source.user_classifier, self.source.baseline
+        answer = proba = self._uncalibrated(rows, blend)
+        if theirs:
+            ours = replace(self, source=replace(self.source, user_classifier=None))
+            proba = ours._uncalibrated(rows.bare)
+        found = [
+            doubts.crossing(step, self, baseline, proba.argmax(axis=1)),
+            doubts.disagreement(step, self, baseline, blend),
+            doubts.ambiguity(step, blend),
+        ]
+        labels = self._codes(answer), self._codes(step.query.answers)
+        return Answers(self._sharpened(proba), *labels, found, alarm)
+
+    def _codes(self, proba: NDArray) -> NDArray:
+        theirs = self.source.user_classifier
+        return theirs.codes(proba) if theirs else proba.argmax(axis=1)
 
 
 def _ahead(mixture: Mixture, velocity: NDArray) -> Mixture:

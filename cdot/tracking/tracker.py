@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from .coupling import Solver
 from .features import Rows
+from .monitor import Monitor
 from .report import StepReport
 
 
@@ -24,7 +25,7 @@ class Tracker(Protocol):
     def shares(self) -> NDArray: ...
 
     @property
-    def is_alarmed(self) -> bool: ...
+    def monitor(self) -> Monitor: ...
 
     @property
     def classifier(self) -> Any:

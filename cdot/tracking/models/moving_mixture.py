@@ -108,10 +108,9 @@ class MovingMixture(MixtureModel):
         final = in_formation.refined(step, common=False)
         fit, shares = final.fit, final.shares
         weights = fit.weights(softmax(fit.log_likelihoods + np.log(shares) + step.barrier))
-        penalty = settings.motion_penalty + settings.overlap_penalty * source.mixture_loss
         return Motion(
             cls(fit.mixture, shares),
-            fit.evidence(shares) - penalty,
+            fit.evidence(shares) - motion_penalty(step),
             held_out=final.proba,
             mixture=fit.mixture.renewed(step.points, weights, settings.memory),
             in_formation=in_formation,
@@ -120,6 +119,10 @@ class MovingMixture(MixtureModel):
 
     def proba(self, query: Query) -> NDArray:
         return softmax(self.mixture.log_likelihoods(query.points) + np.log(self.shares))
+
+
+def motion_penalty(step: Step) -> float:
+    return step.settings.motion_penalty + step.settings.overlap_penalty * step.source.mixture_loss
 
 
 def _starts(step: Step) -> Iterator[tuple[Mixture, float, bool]]:

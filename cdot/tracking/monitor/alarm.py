@@ -1,0 +1,182 @@
+"""Jumps that the default tracker may not have followed.
+
+A track that has swapped two classes fits later batches as well as the right one, so the evidence
+exists only at the step where it goes wrong. An alarm therefore stands until the classes are back
+where they were expected, or labels settle it.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import binom, rankdata
+from sklearn.metrics.pairwise import pairwise_distances_argmin
+
+from ..mixture import Mixture
+from ..models import Step
+from ..models.moving_mixture import Motion, MovingMixture
+from ..models.recalibration import Recalibration
+from ..source import Source
+from .accuracy import Doubt
+
+# The share of the answers that an alarm puts in doubt.
+AT_RISK = 0.2
+# The source's classifier bears a large move out if it gives this share of the same answers.
+BORNE_OUT = 0.75
+ADVICE = "Label five rows a class (see suggest_labels), or use shorter periods."
+
+
+@dataclass(frozen=True)
+class Watch:
+    """The usual signs so far, and the alarm, if any, that stands.
+
+    Attributes
+    ----------
+    deformation, shift : how far the classes have been from where they were expected, in gaps
+        between classes: against each other, and all together.
+    misfit : the mean logarithm of a row's squared distance from its nearest component.
+    anchor : the means at which the components were expected before the alarm, and their velocity.
+    """
+
+    misfit: float
+    deformation: float = 0.0
+    shift: float = 0.0
+    n_steps: int = 0
+    alarm: str | None = None
+    anchor: NDArray | None = None
+
+    @classmethod
+    def start(cls, source: Source) -> Self:
+        mixture = source.mixture
+        nearest = mixture.distances(source.embed(source.values, mixture)).min(axis=1)
+        # Held-out rows lie farther out than the rows that were fitted.
+        return cls(float(np.log1p(nearest).mean()) + 2 * source.optimism / mixture.means.shape[1])
+
+    def after(
+        self, step: Step, leader: str, proba: NDArray, n_outliers: int
+    ) -> tuple[Self, Doubt | None]:
+        """`proba` is the track's answer for the batch, and `leader` the likeliest drift model."""
+        last, motion = step.last, step.hypotheses.get(MovingMixture.name)
+        found = motion.final.fit.mixture if isinstance(motion, Motion) else last.mixture
+        move = found.means - last.mixture.means
+        surprise = min(
+            (move - each for each in last.momentum.velocities), key=last.mixture.mean_square
+        )
+        shift, deformation = _in_gaps(last.mixture, surprise)
+        if leader == Recalibration.name:
+            found, deformation = step.hypotheses[leader].mixture or found, 0.0
+        nearest = found.distances(step.points).min(axis=1)
+
+        if self.alarm is None:
+            watch = self._usual(deformation, shift, nearest)
+            if alarm := self._new_alarm(step, leader, proba, deformation, shift, nearest):
+                velocity = last.momentum.velocity * last.momentum.is_proven
+                anchor = np.array([last.mixture.means + velocity, velocity])
+                watch = replace(self, alarm=alarm, anchor=anchor)
+        else:
+            watch = self._carried_on(step.source.mixture if leader == "no drift" else found)
+        if (
+            step.labelled.any()
+            and (alarm := _after_labels(watch.alarm, step, proba)) != watch.alarm
+        ):
+            watch = replace(watch, alarm=alarm, anchor=None)
+        if watch.alarm is None:
+            return watch, self._strays(nearest, n_outliers)
+        earlier = " (in an earlier batch, and nothing has settled it)" * (watch.alarm == self.alarm)
+        return watch, Doubt(AT_RISK, watch.alarm + earlier, ADVICE)
+
+    def _usual(self, deformation: float, shift: float, nearest: NDArray) -> Self:
+        gain = max(1 / (self.n_steps + 1), 0.2)
+        return type(self)(
+            0.7 * self.misfit + 0.3 * float(np.log1p(nearest).mean()),
+            float(np.sqrt((1 - gain) * self.deformation**2 + gain * deformation**2)),
+            float(np.sqrt((1 - gain) * self.shift**2 + gain * shift**2)),
+            self.n_steps + 1,
+        )
+
+    def _new_alarm(
+        self,
+        step: Step,
+        leader: str,
+        proba: NDArray,
+        deformation: float,
+        shift: float,
+        nearest: NDArray,
+    ) -> str | None:
+        if leader in ("no drift", "class shares"):
+            return None
+        witness = Recalibration.name if Recalibration.name in step.hypotheses else "no drift"
+        same = step.query.proba(witness).argmax(axis=1) == proba.argmax(axis=1)
+        is_borne_out = bool(same.mean() > BORNE_OUT)
+        # Where classes are not clusters, a jump cannot be told from a change of season.
+        if step.source.mixture_loss >= step.settings.tolerated_error:
+            deformation, shift = 0.0, 0.0
+        alarm = self._sudden(deformation, shift)
+        return alarm if is_borne_out else alarm or self._large(deformation, shift, nearest)
+
+    def _sudden(self, deformation: float, shift: float) -> str | None:
+        if self.n_steps and deformation > max(8 * self.deformation, 0.12):
+            return _jumped(deformation)
+        return None
+
+    def _large(self, deformation: float, shift: float, nearest: NDArray) -> str | None:
+        if deformation > (0.7 if self.n_steps else 0.55):
+            return _jumped(deformation)
+        if shift > max(1.0, 4 * self.shift):
+            return "the batch jumped farther than the gap between its classes"
+        misfits = np.log1p(nearest)
+        chance = 3.5 * max(misfits.std(), 0.5) / np.sqrt(len(misfits))
+        if misfits.mean() - self.misfit > max(0.45, chance):
+            return "the batch does not have the shape of the classes"
+        return None
+
+    def _carried_on(self, found: Mixture) -> Self:
+        if self.anchor is None:
+            return self
+        means, velocity = self.anchor
+        shift, deformation = _in_gaps(found, found.means - means - velocity)
+        usual = np.hypot(self.shift, self.deformation) if self.n_steps else 0.1
+        if np.hypot(shift, deformation) < np.clip(4 * usual, 0.1, 0.5):
+            return replace(self, alarm=None, anchor=None)
+        return replace(self, anchor=np.array([means + velocity, velocity]))
+
+    def _strays(self, nearest: NDArray, n_outliers: int) -> Doubt | None:
+        typical = max(np.expm1(self.misfit), np.median(nearest), 1.0)
+        n_rows, n_strays = len(nearest) + n_outliers, (nearest > 12 * typical).sum() + n_outliers
+        if n_strays <= 0.1 * n_rows + 3:
+            return None
+        return Doubt(
+            n_strays / n_rows / 2,
+            f"{n_strays / n_rows:.0%} of the rows match no class",
+            "Look for faulty readings. If these rows are a new class, label a few of them.",
+        )
+
+
+def _in_gaps(mixture: Mixture, moves: NDArray) -> tuple[float, float]:
+    shift, deformation = np.sqrt(mixture.split(moves)) / mixture.gap
+    return shift, deformation
+
+
+def _jumped(deformation: float) -> str:
+    return f"the classes jumped {deformation:.0%} of the gap between them in one step"
+
+
+def _after_labels(alarm: str | None, step: Step, proba: NDArray) -> str | None:
+    """Labels settle an alarm if they agree with the track, and reach most classes of the batch."""
+    predicted, n_labels = proba.argmax(axis=1), step.labelled.sum()
+    error = 1 - step.source.baseline.accuracy
+    is_right = predicted == step.known
+    # Rows are often labelled because they are hard, so the least sure ones count as coin tosses.
+    is_hard = rankdata(proba.max(axis=1)) / len(proba) < 2 * error + 0.25
+    chance = np.where(is_hard, 0.6, error / 2 + 0.07)[step.labelled].mean()
+    if binom.sf(n_labels - is_right.sum() - 1, n_labels, chance) < 0.01:
+        return "the labels given contradict the track"
+    present = np.flatnonzero(np.bincount(predicted) > 0.2 * len(proba) / proba.shape[1])
+    if alarm is None or np.isin(present, predicted[is_right]).mean() < 0.75:
+        return alarm
+    # Labelled rows are no random sample, so each counts for the rows that are nearest to it.
+    points, labelled = step.points @ step.source.mixture.whitener, step.labelled.nonzero()[0]
+    accuracy = is_right[labelled[pairwise_distances_argmin(points, points[labelled])]].mean()
+    margin = max(0.1, 2 * np.sqrt(error * (1 - error) / n_labels))
+    return None if accuracy > 1 - error - margin else alarm

@@ -1,0 +1,67 @@
+"""What the default tracker's fit says about the mistakes that its confidence does not show.
+
+Where the classes among the answers are not in the source's shares, either the shares have changed
+or the answers are wrong (Lu et al., arXiv 2302.05018). Each doubt weighs the two.
+"""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..models import Step
+from ..models.moving_mixture import MovingMixture, motion_penalty
+from .accuracy import Baseline, Doubt
+
+if TYPE_CHECKING:
+    from ..track import Track
+
+# These two were fitted to real streams: see docs/trust.md.
+CROSSING, DISAGREEMENT = 19.0, 4.4
+# Two fits are alike if this many rows could not tell them apart.
+ALIKE_ROWS = 5
+
+
+def crossing(step: Step, track: "Track", baseline: Baseline, labels: NDArray) -> Doubt:
+    """Classes have dwindled, they overlap, and the rows have drawn nearer to the boundary.
+
+    Under a true change of shares, the rows of each class would be as far from it as they were.
+    """
+    dwindled = np.mean(baseline.shortfalls(labels) / np.maximum(baseline.shares, 1e-9))
+    corrected = track.carry_back(step.query.rows.bare).values
+    retreat = 1 - np.exp(-step.source.retreat(corrected, labels))
+    return Doubt(
+        1 - np.exp(-CROSSING * dwindled * step.source.mixture_loss * retreat),
+        "rows seem to have crossed from one class to another",
+    )
+
+
+def disagreement(step: Step, track: "Track", baseline: Baseline, proba: NDArray) -> Doubt:
+    """The shares have changed, and the drift models that make up the answer differ."""
+    spread = sum(
+        weight * np.abs(step.held_out({name: 1.0}) - proba).sum(axis=1).mean() / 2
+        for name, weight in track.belief.weights.items()
+    )
+    moved = baseline.shortfalls(proba.argmax(axis=1)).sum()
+    return Doubt(1 - np.exp(-DISAGREEMENT * moved * spread), "the drift models disagree")
+
+
+def ambiguity(step: Step, proba: NDArray) -> Doubt:
+    """The source, moved as a whole, fits as well as anything, and would give other answers.
+
+    Only a prior has then told a drifting sensor from a real change, so the odds are even.
+    """
+    evidence = {name: hypothesis.evidence for name, hypothesis in step.hypotheses.items()}
+    likeness, differing = 0.0, 0.0
+    if MovingMixture.name in evidence and not step.source.is_named:
+        fit = evidence[MovingMixture.name] + motion_penalty(step)
+        likeness = np.exp(ALIKE_ROWS * min(fit - max(evidence.values()), 0))
+        differing = np.abs((step.held_out({MovingMixture.name: 1.0}) - proba).mean(axis=0)).sum()
+        differing = max(differing - np.sqrt(proba.shape[1] / len(step)), 0) / 2
+    # Labels soon decide between the two.
+    undecided = 1 / (1 + (step.last.belief.n_labels + step.labelled.sum()) * differing)
+    return Doubt(
+        likeness * differing * undecided / 2,
+        "a drifting sensor and a real change fit the batch alike, and give different answers",
+        "Name the sensors with drifting=, or label a few rows (see suggest_labels).",
+    )

@@ -1,0 +1,2 @@
+def rehearsed(track, start, values, codes, times, rules):
+    return track
