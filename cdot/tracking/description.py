@@ -12,7 +12,7 @@ recent              The batches that labels can still reach, each with the strea
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any
 
 from numpy.typing import NDArray
@@ -118,7 +118,7 @@ def _describe_track(track: Tracker) -> Any:
 def _track(tree: dict[str, Any], source: Source | None) -> Tracker:
     monitor = Monitor(**_with_parts(tree["monitor"]))
     if source is None:
-        return PaperTrack(**tree | {"monitor": monitor})
+        return replace(PaperTrack(**tree), monitor=monitor)
     return Track(
         source,
         Settings(**tree["settings"]),

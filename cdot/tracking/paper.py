@@ -16,10 +16,12 @@ from .coupling import Solver
 from .features import Rows
 from .inputs import UNLABELLED
 from .monitor import Answers, Baseline, Monitor, Profile
-from .probability import sharpened
+from .monitor.accuracy import flattened
 from .report import StepReport
 
 MONITORED_ROWS = 300
+# A row that is a tenth nearer to one class than to another is then nine in ten sure of it.
+SHARPNESS = 12
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,8 @@ class PaperTrack:
             for each in (self.image, self.source)
         )
         labels = now.argmax(axis=1) if self.template is None else self.codes(rows)
-        proba = sharpened(now, self.monitor.baseline.power)
+        n_classes, error = now.shape[1], 1 - self.monitor.baseline.accuracy
+        proba = flattened(now, min(error * n_classes / (n_classes - 1), 1))
         return Answers(proba, labels, unadapted.argmax(axis=1))
 
     def forecast(self) -> Self:
@@ -140,7 +143,7 @@ def monitor_of(source: NDArray, labels: NDArray) -> Monitor:
 def _nearness(squares: NDArray, labels: NDArray) -> NDArray:
     """Probabilities that agree with 1-NN: a power of the distance to each class's nearest point."""
     nearest = np.array([squares[:, labels == c].min(axis=1) for c in range(labels.max() + 1)]).T
-    return softmax(-3 * np.log(nearest + 1e-300), axis=1)
+    return softmax(-SHARPNESS * np.log(nearest + 1e-300), axis=1)
 
 
 def _nearby_move(points: NDArray, start: NDArray, end: NDArray) -> NDArray:

@@ -11,7 +11,7 @@ import json
 import os
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -43,7 +43,7 @@ def write(path: str | os.PathLike, state: dict[str, Any]) -> None:
         np.savez(file, header=np.frombuffer(header.encode(), np.uint8), **entries)
 
 
-def read(path: str | os.PathLike, readers: dict[int, Callable[[dict], Restored]]) -> Restored:
+def read(path: str | os.PathLike, readers: Mapping[int, Callable[[dict], Restored]]) -> Restored:
     """What the reader for the file's format makes of its tree."""
     with Path(path).open("rb") as file:
         try:

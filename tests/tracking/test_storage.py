@@ -100,8 +100,8 @@ def rewrite(path, **entries):
 
 
 def test_a_newer_file_is_refused(saved):
-    rewrite(saved, header=np.frombuffer(json.dumps({"cdot_format": 3}).encode(), np.uint8))
-    with pytest.raises(ValueError, match="format 3 by a newer cdot"):
+    rewrite(saved, header=np.frombuffer(json.dumps({"cdot_format": 4}).encode(), np.uint8))
+    with pytest.raises(ValueError, match="format 4 by a newer cdot"):
         cdot.load(saved)
 
 

@@ -106,25 +106,26 @@ class Watch:
     ) -> str | None:
         if leader in ("no drift", "class shares"):
             return None
-        witness = Recalibration.name if Recalibration.name in step.hypotheses else "no drift"
-        same = step.query.proba(witness).argmax(axis=1) == proba.argmax(axis=1)
-        is_borne_out = bool(same.mean() > BORNE_OUT)
+        same = step.query.answers.argmax(axis=1) == proba.argmax(axis=1)
+        is_borne_out = same.mean() > BORNE_OUT
         # Where classes are not clusters, a jump cannot be told from a change of season.
-        if step.source.mixture_loss >= step.settings.tolerated_error:
-            deformation, shift = 0.0, 0.0
-        alarm = self._sudden(deformation, shift)
-        return alarm if is_borne_out else alarm or self._large(deformation, shift, nearest)
+        if step.source.mixture_loss < step.settings.tolerated_error and (
+            self.n_steps or not is_borne_out
+        ):
+            if jump := self._jump(deformation, shift):
+                return jump
+        return None if is_borne_out else self._misfit(nearest)
 
-    def _sudden(self, deformation: float, shift: float) -> str | None:
-        if self.n_steps and deformation > max(8 * self.deformation, 0.12):
-            return _jumped(deformation)
-        return None
-
-    def _large(self, deformation: float, shift: float, nearest: NDArray) -> str | None:
-        if deformation > (0.7 if self.n_steps else 0.55):
-            return _jumped(deformation)
+    def _jump(self, deformation: float, shift: float) -> str | None:
+        """A move that is sudden beside the usual ones. The larger it is, the less sudden it need be."""
+        usual = self.deformation
+        if deformation > (np.clip(8 * usual, 0.12, max(0.7, 3 * usual)) if self.n_steps else 0.55):
+            return f"the classes jumped {deformation:.0%} of the gap between them in one step"
         if shift > max(1.0, 4 * self.shift):
             return "the batch jumped farther than the gap between its classes"
+        return None
+
+    def _misfit(self, nearest: NDArray) -> str | None:
         misfits = np.log1p(nearest)
         chance = 3.5 * max(misfits.std(), 0.5) / np.sqrt(len(misfits))
         if misfits.mean() - self.misfit > max(0.45, chance):
@@ -156,10 +157,6 @@ class Watch:
 def _in_gaps(mixture: Mixture, moves: NDArray) -> tuple[float, float]:
     shift, deformation = np.sqrt(mixture.split(moves)) / mixture.gap
     return shift, deformation
-
-
-def _jumped(deformation: float) -> str:
-    return f"the classes jumped {deformation:.0%} of the gap between them in one step"
 
 
 def _after_labels(alarm: str | None, step: Step, proba: NDArray) -> str | None:
