@@ -24,8 +24,12 @@ class Finding(NamedTuple):
 def findings(
     names: Sequence[str], steps: Sequence[StepReport], source_accuracy: float | None
 ) -> list[Finding]:
-    """Of the latest step that has an estimate. There are none if no step has."""
-    estimated = [n for n, step in enumerate(steps) if step.estimated_accuracy is not None]
+    """Of the latest step that was taken and has an estimate. There are none if no step has."""
+    estimated = [
+        n
+        for n, step in enumerate(steps)
+        if step.estimated_accuracy is not None and step.status != "skipped"
+    ]
     if not estimated:
         return []
     last = estimated[-1]

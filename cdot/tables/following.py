@@ -15,7 +15,7 @@ from .labels import encode, find_classes, find_new_classes
 from .late import take_late_labels
 from .options import Options, Progress
 from .rows import Rows
-from .schedule import schedule, unsettled
+from .schedule import schedule, source_periods, unsettled
 from .state import SOURCE, State
 from .table import counted, listed
 
@@ -105,18 +105,21 @@ class Follower:
         X, labels = batch.frame(self.features), state.labels_of(given)
         if is_first and state.source_is_open:
             known = given != UNLABELLED
-            state.model.fit(X[known], labels[known])
+            periods = source_periods(batch.times[known], state, self.options)
+            state.model.fit(X[known], labels[known], periods=periods)
         elif is_first and state.open_rows:
-            state.model.correct(X, labels)
+            with state.taking(len(state.model.history_) - 1) as model:
+                model._retake(X, labels)
         else:
-            state.model.adapt(X, labels)
+            with state.taking(len(state.model.history_)) as model:
+                model.adapt(X, labels)
         state.names[len(state.model.history_) :] = [name]
 
     def _wants_labels(self, periods_to_come: int) -> bool:
         """In the last period, and where a doubt begins, unless a state would find them too late."""
         model = self.state.model
         doubts = [step.status == "uncertain" for step in model.history_[-2:]]
-        in_reach = not self.options.state
+        in_reach = not self.options.state or periods_to_come < model.label_reach
         doubt_begins = doubts in ([True], [False, True])
         return bool(doubts) and (periods_to_come == 0 or (doubt_begins and in_reach))
 

@@ -12,14 +12,59 @@ from .table import counted
 
 
 def take_late_labels(rows: Rows, state: State, options: Options, progress: Progress) -> list[str]:
-    """Notes for the user on the new labels among the file's `rows`."""
+    """Correct the model with the new labels among the file's `rows`. Return notes for the user.
+
+    The file's rows of the steps that are still in reach get their verdicts anew, since this
+    run or an earlier one may have replayed those steps.
+    """
     rows = rows[positions(rows.ids, state.verdicts["id"]) >= 0]
     if not len(rows):
         return []
-    rows = rows[np.argsort(rows.ids)]
-    places = positions(rows.ids, state.verdicts["id"])
-    before = state.verdicts["given"][places]
     given = encode(rows.labels, rows.numbers, state.classes, options.spelling)
-    if not (n_late := ((given != UNLABELLED) & (given != before)).sum()):
-        return []
-    return [f"Too late to use: {counted(n_late, 'new label')} from before {state.names[-1]}."]
+    order = np.argsort(rows.ids)
+    rows, given = rows[order], given[order]
+    places = positions(rows.ids, state.verdicts["id"])
+    steps, before = state.verdicts["step"][places], state.verdicts["given"][places]
+    given = np.where(given == UNLABELLED, before, given)
+    model, is_new = state.model, given != before
+    in_reach = np.isin(steps, model.correctable_steps_)
+    state.verdicts["given"][places[in_reach]] = given[in_reach]
+
+    def judge_again(first: int) -> None:
+        for step, then in state.earlier_models():
+            if step >= first and (own := steps == step).any():
+                state.verdicts[places[own]] = state.verdicts_on(rows[own], given[own], then, step)
+
+    judge_again(0)
+    for step in np.unique(steps[is_new & in_reach]).tolist():
+        progress("Correcting", 0)
+        known = (steps == step) & (given != UNLABELLED)
+        X = rows[known].frame(model.feature_names_in_)
+        with state.taking(step):
+            model.correct(X, state.labels_of(given[known]), step=step)
+        # At once, since the next correction may add a class.
+        judge_again(step)
+    return _notes(steps[is_new & in_reach], steps[is_new & ~in_reach], state)
+
+
+def _notes(used: np.ndarray, missed: np.ndarray, state: State) -> list[str]:
+    """`used` and `missed` have the step of each new label."""
+    notes = []
+    if len(used):
+        notes.append(
+            f"Used {counted(len(used), 'late label')}, {_when(used, state)}. The periods from "
+            "there on were taken again, and this file's rows of them have new results."
+        )
+    if len(missed):
+        earliest = state.model.correctable_steps_.start
+        notes.append(
+            f"Too late to use: {counted(len(missed), 'new label')} {_when(missed, state)}. The "
+            f"state took labels back to {state.names[earliest + 1]}. For earlier ones, run the "
+            "whole history again with a new state."
+        )
+    return notes
+
+
+def _when(steps: np.ndarray, state: State) -> str:
+    first, last = state.names[steps.min() + 1], state.names[steps.max() + 1]
+    return f"from {first}" if first == last else f"from {first} to {last}"

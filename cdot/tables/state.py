@@ -3,8 +3,11 @@
 It is part of the saved format: what one release writes here, every later one must read.
 """
 
-from copy import deepcopy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -48,6 +51,8 @@ class State:
     origin : an array of one time, the first.
     classes : in the order that they came, so that a new one leaves the verdicts as they are. The
         model's own are sorted.
+    intact_from : the first step that the model can still label as it did then. A new class clears
+        the drift models of the steps before it.
     """
 
     model: CDOT = field(default_factory=CDOT)
@@ -57,6 +62,7 @@ class State:
     open_rows: Rows | None = None
     origin: np.ndarray | None = None
     classes: list = field(default_factory=list)
+    intact_from: int = 0
 
     @classmethod
     def load(cls, options: Options) -> Self:
@@ -76,7 +82,8 @@ class State:
         saved = saved if "classes" in saved else _upgraded(saved, model)
         state = cls(model, **saved | {"open_rows": Rows(**saved["open_rows"])})
         # Python may have corrected the model since.
-        state.classes += [label for label in model.classes_.tolist() if label not in state.classes]
+        if added := [label for label in model.classes_.tolist() if label not in state.classes]:
+            state.classes, state.intact_from = state.classes + added, len(model.history_)
         return state
 
     def snapshot(self, verdicts: np.ndarray, open_rows: Rows) -> Self:
@@ -92,6 +99,23 @@ class State:
         saved["options"] = {name: getattr(options, name) for name in REMEMBERED}
         self.model.metadata_[KEY] = saved | {"open_rows": vars(self.open_rows)}
         self.model.save(options.state)
+
+    @contextmanager
+    def taking(self, step: int) -> Iterator[CDOT]:
+        """The model, for a block that takes `step` and any after it."""
+        n_classes = len(self.model.classes_)
+        yield self.model
+        has_grown = len(self.model.classes_) > n_classes
+        self.intact_from = step if has_grown else min(self.intact_from, step)
+
+    def earlier_models(self) -> Iterator[tuple[int, CDOT]]:
+        """Each intact step before the latest, and the model as that step left it."""
+        course = self.model._course
+        for batch, following in pairwise(course.recent):
+            if batch.steps[-1] >= self.intact_from:
+                model = copy(self.model)
+                model._course = replace(course, track=following.before)
+                yield batch.steps[-1], model
 
     def codes_of(self, model: CDOT) -> np.ndarray:
         """The position in `classes` of each of the model's."""

@@ -1,5 +1,6 @@
 """What a run tells the user, whether in the terminal or on a page."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,6 +19,8 @@ from .table import counted, listed
 from .writing import STATUSES
 
 SHARES_SHOWN, CONCERNS_SHOWN = 8, 5
+# The parts of the model's advice that name its methods and parameters.
+PYTHON_ONLY = re.compile(r" \(see \w+\)|^[^,]* \w+=, or ")
 
 
 class Line(NamedTuple):
@@ -51,7 +54,7 @@ class Summary:
     options: Options
     classes: list
     features: list[str]
-    source_accuracy: float | None
+    source_accuracy: float
     history: list[Line]
     share_names: list[str]
     verdicts: np.ndarray
@@ -62,7 +65,7 @@ class Summary:
     def of(cls, follower: Follower, verdicts: np.ndarray) -> "Summary":
         state = follower.state
         classes = state.model.classes_.tolist()
-        source_accuracy = getattr(state.model, "source_accuracy_", None)
+        source_accuracy = state.model.source_accuracy_
         reports = list(_counted_reports(state, source_accuracy))
         share_names, shares = _commonest(classes, reports)
         in_file = set(np.unique(verdicts["step"]).tolist())
@@ -123,7 +126,7 @@ class Summary:
     @property
     def advice(self) -> list[str]:
         doubts = [line.report for line in self.lines if line.status == "uncertain"]
-        sentences = [step.advice for step in doubts[-1:] if step.advice]
+        sentences = [_for_the_command(step.advice) for step in doubts[-1:] if step.advice]
         sentences += [
             f"Worth labelling in {name}: rows {', '.join(map(str, rows))}."
             for name, rows in self.suggestions.items()
@@ -134,7 +137,7 @@ class Summary:
         return sentences
 
 
-def _counted_reports(state: State, source_accuracy: float | None) -> Iterator[StepReport]:
+def _counted_reports(state: State, source_accuracy: float) -> Iterator[StepReport]:
     """Each period's report, with its counts taken from what its rows were told.
 
     A step that was taken in Python left no verdicts, and keeps the model's own figures.
@@ -174,3 +177,8 @@ def _concern(stretch: list[Line]) -> str:
         return f"{status} in {last.name}: {reason}."
     which = "" if all(line.report.reason == reason for line in stretch) else ". In the last"
     return f"{status} from {first.name} to {last.name}{which}: {reason}."
+
+
+def _for_the_command(advice: str) -> str:
+    rest = PYTHON_ONLY.sub("", advice)
+    return rest[:1].upper() + rest[1:]

@@ -160,6 +160,8 @@ def test_an_uncertain_track_exits_3_and_the_suggested_labels_mend_it(readings, a
     table.loc[june, "voltage"] = 9 - 2 * table["voltage"]
     run = adapt(table, f"{MONTHLY} {STATE}")
     assert run.status == 3
+    assert re.search(r"Uncertain in 2024-06: \w+.*\nLabel ", run.out)
+    assert "suggest_labels" not in run.out
     assert (run.table["status"] == "uncertain").equals(june)
     assert (run.table["predicted"] == truth)[june].mean() < 0.6
     numbers = re.search(r"Worth labelling in 2024-06: rows ([\d, ]+)", run.out)[1]
@@ -170,8 +172,8 @@ def test_an_uncertain_track_exits_3_and_the_suggested_labels_mend_it(readings, a
     run = adapt(table, STATE)
     assert run.status == 0
     assert run.table["predicted"].equals(truth)
-    assert "Too late to use: 1 new label from" in run.out
-    assert [step.n_labelled for step in cdot.load("model.cdot").history_] == [0, 0, 0, 0, 10]
+    assert "Used 1 late label, from 2024-02" in run.out
+    assert [step.n_labelled for step in cdot.load("model.cdot").history_] == [1, 0, 0, 0, 10]
 
 
 def test_a_tiny_period_is_skipped_and_harms_nothing(readings, adapt):
@@ -222,6 +224,23 @@ def test_a_state_of_format_1_still_carries_on(adapt):
     assert "part of 2024-03, which gains 8 rows" in run.out
     assert run.table["predicted"].tolist() == ["good", "worn"] * 32
     assert [step.n_rows for step in cdot.load("model.cdot").history_] == [16, 16, 16]
+
+
+def test_a_state_that_filled_its_empty_cells_carries_on_and_takes_late_labels(adapt):
+    """It has absorbed the same 40 rows, with a median in place of every eighth voltage."""
+    saved = Path(__file__).parent / "saved"
+    Path("model.cdot").write_bytes((saved / "format-2.cdot").read_bytes())
+    table, truth = pd.read_csv(saved / "readings.csv"), pd.Series(["good", "worn"] * 32)
+    table.loc[5::8, "voltage"] = np.nan
+    table.loc[21, "state"] = truth[21]
+    run = adapt(table, f"{STATE} --report report.html")
+    assert "Not absorbed again: 40 rows" in run.out
+    assert "Too late to use: 1 new label from 2024-02" in run.out
+    assert run.table["predicted"].equals(truth)
+    assert run.table["status"].tolist() == ["source"] * 16 + ["ok"] * 48
+    table.loc[37, "state"] = truth[37]
+    assert "Used 1 late label, from 2024-03" in adapt(table, STATE).out
+    assert [step.n_labelled for step in cdot.load("model.cdot").history_] == [0, 1, 0]
 
 
 KILLED = """
