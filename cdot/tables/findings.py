@@ -52,7 +52,7 @@ def _accuracy(name: str, step: StepReport, source_accuracy: float | None) -> Fin
     interval = f" (90% interval: {span(step.accuracy_interval)})" * bool(step.accuracy_interval)
     sentences = [f"In {name} the model is probably right on {figure} of rows{interval}."]
     if source_accuracy is not None:
-        sentences.append(f"On held-out rows of the source it scored {source_accuracy:.0%}.")
+        sentences.append(f"On held-out rows of the source it scored {percent(source_accuracy)}.")
     return Finding("Estimated accuracy", figure, sentences)
 
 

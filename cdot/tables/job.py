@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import get_tags
 
 from ..files import replacing
 from . import writing
@@ -30,6 +31,7 @@ def run(options: Options, progress: Progress = lambda stage, done: None) -> Summ
 
     notes: list[str] = []
     rows, features, decimal = read_rows(table, options, state.features, notes)
+    _check_cells(rows, features, state)
     notes += _notes_on_cells(rows, features) + _notes_on_repeats(rows, state)
     follower = Follower(state, features, options, notes)
     kept = follower.follow(rows, progress)
@@ -95,6 +97,15 @@ def _check_options(options: Options, state: State) -> None:
     ]:
         if value is not None and value < least:
             raise ValueError(f"{flag} must be {least} or more, not {value}.")
+
+
+def _check_cells(rows: Rows, features: list[str], state: State) -> None:
+    if not get_tags(state.model).input_tags.allow_nan and (empty := np.isnan(rows.X)).any():
+        row, column = np.argwhere(empty)[0]
+        raise ValueError(
+            f"Row {rows.numbers[row]} has no {features[column]!r}, and the saved model's preset "
+            f"({state.model.preset!r}) needs every reading. Fill the empty cells first."
+        )
 
 
 def _notes_on_cells(rows: Rows, features: list[str]) -> list[str]:

@@ -215,6 +215,14 @@ def test_python_and_the_command_share_the_file(readings, adapt):
     assert adapt(april, STATE).refused("adapted further from Python")
 
 
+def test_a_model_of_the_papers_preset_names_the_cell_that_it_needs(readings, adapt):
+    january, february = months(readings(2)[0])
+    model = cdot.CDOT(preset="paper").fit(january[["pressure", "voltage"]], january["state"])
+    model.save("model.cdot")
+    february.loc[33, "voltage"] = np.nan
+    assert adapt(february, f"{MONTHLY} {STATE}").refused("Row 4 has no 'voltage'", "'paper'")
+
+
 def test_a_state_of_format_1_still_carries_on(adapt):
     """It has absorbed the first 40 rows, which end in the middle of March."""
     saved = Path(__file__).parent / "saved"
