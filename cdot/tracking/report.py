@@ -23,7 +23,7 @@ class StepReport:
     status : "ok"; "uncertain" if the labels may be wrong; "skipped" if the model did not move.
     reason, advice : the status in plain words, and what to do about it, if anything.
     estimated_accuracy, accuracy_interval : the share of the batch that the model probably labels
-        right, and a 90% interval. None for a step that was skipped, or saved without one.
+        right, and a 90% interval. A skipped step repeats the last. None in older saved files.
     unadapted_accuracy, unadapted_interval : the same, for the source's classifier left as it was.
     drift : the root-mean-square move of the columns since the last batch, in the source's standard
         deviations.

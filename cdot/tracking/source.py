@@ -66,8 +66,11 @@ class Source:
         # Models whose size does not grow with their rows learn from more than are kept.
         size = np.clip(2**22 // values.shape[1], max_rows, 20 * max_rows)
         many = stratified_sample(labels, size, np.random.default_rng(seed))
-        # A repeated row would be found on both sides of a cross-validation.
-        distinct, repeats = distinct_rows(values[many], labels[many])
+        distinct, repeats = np.arange(len(many)), np.ones(len(many))
+        # A copied row would be found on both sides of a cross-validation. Rows of nothing but flags
+        # and codes are alike by chance, and are no copies.
+        if len(selection.measurements(values[many[:: 1 + len(many) // 5000]], is_category, None)):
+            distinct, repeats = distinct_rows(values[many], labels[many])
         values, labels = values[many[distinct]].astype(float), labels[many[distinct]]
         encoding = encoding or Encoding.fit(values, is_category)
         data = Labelled(encoding(values), labels, repeats / repeats.mean())

@@ -19,7 +19,7 @@ from .mixture import Mixture
 from .models import MODELS, DriftModel, Query, Step
 from .models.moving_mixture import MixtureModel, MovingMixture
 from .monitor import Answers, Monitor, Profile, doubts
-from .monitor.accuracy import Doubt, flattened
+from .monitor.accuracy import TRACKED_WORTH, WORTH, Doubt, flattened
 from .monitor.alarm import Watch
 from .motion import Momentum
 from .probability import sharpened, smoothed_shares
@@ -229,7 +229,9 @@ class Track:
             doubts.ambiguity(step, blend),
         ]
         labels = self._codes(answer), self._codes(step.query.answers)
-        return Answers(self._sharpened(proba), *labels, found, alarm)
+        tracked = self.belief.weights.get(MovingMixture.name, 0.0)
+        worth = 1 / (tracked / TRACKED_WORTH + (1 - tracked) / WORTH)
+        return Answers(self._sharpened(proba), *labels, found, alarm, worth)
 
     def _codes(self, proba: NDArray) -> NDArray:
         theirs = self.source.user_classifier

@@ -12,8 +12,9 @@ from scipy.special import betaincinv
 from ..probability import sharpened
 
 POWERS = 0.5, 4.0
-# Under drift, an estimate made without labels is worth about this many labelled rows.
-WORTH = 10.0
+# Under drift, an estimate made without labels is worth about this many labelled rows. It is worth
+# the second figure where the moving mixture answers, which it does only while it fits.
+WORTH, TRACKED_WORTH = 10.0, 50.0
 
 
 class Doubt(NamedTuple):
@@ -34,6 +35,7 @@ class Answers:
     labels, unadapted : the model's answers, and those of the source's classifier. Neither owes
         anything to the row's own label.
     alarm : a doubt that makes the step uncertain, whatever the estimate.
+    worth : the labelled rows that `proba` is worth, once the columns have drifted.
     """
 
     proba: NDArray
@@ -41,6 +43,7 @@ class Answers:
     unadapted: NDArray
     doubts: list[Doubt] = field(default_factory=list)
     alarm: Doubt | None = None
+    worth: float = WORTH
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,8 @@ from .accuracy import Doubt
 
 # The share of the answers that an alarm puts in doubt.
 AT_RISK = 0.2
-# The source's classifier bears a large move out if it gives this share of the same answers.
-BORNE_OUT = 0.75
+# In gaps between classes.
+SMALL_MOVE = 0.3
 ADVICE = "Label five rows a class (see suggest_labels), or use shorter periods."
 
 
@@ -60,17 +60,18 @@ class Watch:
         last, motion = step.last, step.hypotheses.get(MovingMixture.name)
         found = motion.final.fit.mixture if isinstance(motion, Motion) else last.mixture
         move = found.means - last.mixture.means
-        surprise = min(
-            (move - each for each in last.momentum.velocities), key=last.mixture.mean_square
-        )
-        shift, deformation = _in_gaps(last.mixture, surprise)
+        surprises = [move - each for each in last.momentum.velocities]
+        if isinstance(motion, Motion):
+            surprises.append(found.means - motion.final.m_step.start.means)
+        shift, deformation = _in_gaps(last.mixture, min(surprises, key=last.mixture.mean_square))
         if leader == Recalibration.name:
             found, deformation = step.hypotheses[leader].mixture or found, 0.0
         nearest = found.distances(step.points).min(axis=1)
 
         if self.alarm is None:
             watch = self._usual(deformation, shift, nearest)
-            if alarm := self._new_alarm(step, leader, proba, deformation, shift, nearest):
+            alarm = self._jump(step, deformation, shift) or self._misfit(nearest)
+            if alarm and self._is_tracking(leader):
                 velocity = last.momentum.velocity * last.momentum.is_proven
                 anchor = np.array([last.mixture.means + velocity, velocity])
                 watch = replace(self, alarm=alarm, anchor=anchor)
@@ -95,31 +96,18 @@ class Watch:
             self.n_steps + 1,
         )
 
-    def _new_alarm(
-        self,
-        step: Step,
-        leader: str,
-        proba: NDArray,
-        deformation: float,
-        shift: float,
-        nearest: NDArray,
-    ) -> str | None:
-        if leader in ("no drift", "class shares"):
-            return None
-        same = step.query.answers.argmax(axis=1) == proba.argmax(axis=1)
-        is_borne_out = same.mean() > BORNE_OUT
-        # Where classes are not clusters, a jump cannot be told from a change of season.
-        if step.source.mixture_loss < step.settings.tolerated_error and (
-            self.n_steps or not is_borne_out
-        ):
-            if jump := self._jump(deformation, shift):
-                return jump
-        return None if is_borne_out else self._misfit(nearest)
+    def _is_tracking(self, leader: str) -> bool:
+        """Only an answer that rests on small moves can be lost by a large one."""
+        if not self.n_steps:
+            return leader == MovingMixture.name
+        return leader not in ("no drift", "class shares") and self.deformation < SMALL_MOVE
 
-    def _jump(self, deformation: float, shift: float) -> str | None:
-        """A move that is sudden beside the usual ones. The larger it is, the less sudden it need be."""
-        usual = self.deformation
-        if deformation > (np.clip(8 * usual, 0.12, max(0.7, 3 * usual)) if self.n_steps else 0.55):
+    def _jump(self, step: Step, deformation: float, shift: float) -> str | None:
+        """A move that is large beside the gap between classes, or sudden beside the usual ones."""
+        # Where classes are not clusters, a jump cannot be told from a change of season.
+        if step.source.mixture_loss >= step.settings.tolerated_error:
+            return None
+        if deformation > (np.clip(8 * self.deformation, 0.12, 0.7) if self.n_steps else 0.55):
             return f"the classes jumped {deformation:.0%} of the gap between them in one step"
         if shift > max(1.0, 4 * self.shift):
             return "the batch jumped farther than the gap between its classes"

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ..inputs import UNLABELLED
 from ..report import StepReport
-from .accuracy import WORTH, Answers, Baseline, Doubt, estimate
+from .accuracy import Answers, Baseline, Doubt, estimate
 from .columns import Profile
 
 # A step is uncertain once its estimated accuracy is this far below the source's.
@@ -53,7 +53,7 @@ class Monitor:
         profile = Profile.of(values, self.usual.is_category)
         column_drift = self.usual.distances(self.usual, profile)
         exposure = np.mean(column_drift**2)
-        risk = exposure / (exposure + HALF_RISK**2) / WORTH + bool(answers.alarm) / 3
+        risk = exposure / (exposure + HALF_RISK**2) / answers.worth + bool(answers.alarm) / 3
         worth = 1 / (1 / self.baseline.n_rows + risk)
 
         doubts = [*answers.doubts, *filter(None, [answers.alarm])]
