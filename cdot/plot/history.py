@@ -108,6 +108,7 @@ def column_drift(
         shrink=0.9 if is_narrow(ax) else 0.6,
         fraction=0.2,
         pad=0.15 * ax.figure.dpi / ax.bbox.height,
+        ticks=MaxNLocator(6, steps=[1, 2, 5, 10]),
         label="Standard deviations from the source",
         extend="max" if furthest > top else "neither",
     )
