@@ -248,6 +248,8 @@ class CDOT(ClassifierMixin, Parameters):
             names = inputs.column_names(rows.table)
             drifting = inputs.drifting_columns(drifting, names, self._categories)
 
+        columns = Profile.of(rows.values, self._is_category)
+
         def start(values: NDArray, codes: NDArray) -> Track:
             source = Source.fit(
                 values,
@@ -258,14 +260,15 @@ class CDOT(ClassifierMixin, Parameters):
                 settings=settings,
                 seed=self._seed,
             )
-            return Track.start(source, settings, Profile.of(values, self._is_category))
+            return Track.start(source, settings, columns)
 
         theirs = None
         if self.classifier is not None:
             theirs = UserClassifier.fit(self.classifier, rows, self.classes_, codes)
-        track = start(rows.values, codes)
-        if times is not None:
-            track = rehearsed(track, start, rows.values, codes, times, self._rules)
+        if times is None:
+            track = start(rows.values, codes)
+        else:
+            track = rehearsed(start, rows.values, codes, times, self._rules)
         if theirs is None:
             return track
         # It has seen these rows, so their score says only whether it is worse than ours.

@@ -29,6 +29,11 @@ def brier_losses(proba: NDArray, labels: NDArray) -> NDArray:
     return ((proba**2).sum(axis=1) + 1) / 2 - proba[np.arange(len(labels)), labels]
 
 
+def label_log_likelihoods(proba: NDArray, labels: NDArray) -> NDArray:
+    """One label in twenty may be wrong."""
+    return np.log(proba[np.arange(len(labels)), labels] + 0.05)
+
+
 def smoothed_shares(proba: NDArray, usual: NDArray) -> NDArray:
     """The classes' shares, with half a row a class in reserve so that none dies out."""
     counts = proba.sum(axis=0) + usual * len(usual) / 2

@@ -15,11 +15,12 @@ from .coupling import Solver
 from .em import MStep
 from .features import Rows
 from .format_1_rule import Rule
+from .inputs import UNLABELLED
 from .mixture import Mixture
 from .models import MODELS, DriftModel, Query, Step
 from .models.moving_mixture import MixtureModel, MovingMixture
 from .monitor import Answers, Monitor, Profile, doubts
-from .monitor.accuracy import TRACKED_WORTH, WORTH, Doubt, flattened
+from .monitor.accuracy import MISSING, TRACKED_WORTH, UNSURE, WORTH, Doubt, flattened
 from .monitor.alarm import Watch
 from .motion import Momentum
 from .probability import sharpened, smoothed_shares
@@ -111,21 +112,19 @@ class Track:
         """Calibrated so that the batch's mean confidence is its estimated accuracy."""
         if self.inherited:
             return self.inherited(rows.values)
-        proba = self._uncalibrated(rows)
-        if not self.source.user_classifier:
-            return flattened(self._sharpened(proba), self.monitor.doubt)
-        # Theirs are left just as they are, until the doubt is more than chance.
-        return flattened(proba, max(self.monitor.doubt - 0.02, 0))
+        # The user's classifier is left just as it is, until the doubt is more than chance.
+        doubt = max(self.monitor.doubt - 0.02 * bool(self.source.user_classifier), 0)
+        return flattened(self._undoubted(rows), doubt)
 
     def codes(self, rows: Rows) -> NDArray:
         if self.inherited:
             return self.inherited(rows.values).argmax(axis=1)
-        return self._codes(self._uncalibrated(rows))
+        return self._codes(self._undoubted(rows))
 
     def interest(self, rows: Rows) -> NDArray:
         if self.watch.alarm:
             return np.ones(len(rows))
-        return 1.1 - self._uncalibrated(rows).max(axis=1)
+        return 1.1 - self._undoubted(rows).max(axis=1)
 
     def carry(self, rows: Rows, labels: NDArray | None = None) -> Rows:
         return self._moved(rows, lambda model: model.carry(self.source, rows.values, labels))
@@ -147,12 +146,9 @@ class Track:
         """Fit each drift model to a batch, weigh them, and move the classes on."""
         source, points = self.source, self.source.embed(rows.values, self.mixture)
         inliers = is_inlier(points, np.vstack([self.mixture.means, np.median(points, axis=0)]))
-        models: dict[str, DriftModel] = {}
-        query = Query(source, self.mixture, models, rows[inliers.nonzero()[0]])
-        step = Step(self, query, known[inliers], solver)
-        for name, model in MODELS.items():
-            if name not in self.settings.without and (hypothesis := model.fit(step)):
-                step.hypotheses[name], models[name] = hypothesis, hypothesis.model
+        step = self._fitted(rows[inliers.nonzero()[0]], known[inliers], solver)
+        if step.labelled.any():
+            self._hold_out(step)
 
         belief = self.belief.after(step)
         proba = step.held_out(belief.weights)
@@ -160,7 +156,7 @@ class Track:
         watch, alarm = self.watch.after(step, belief.leader, proba, len(rows) - len(step))
         track = replace(
             self,
-            models=models,
+            models=dict(step.query.models),
             belief=belief,
             mixture=mixture,
             earlier_mixture=self.mixture,
@@ -183,14 +179,40 @@ class Track:
             **(clusters.figures if clusters else {}),
         )
 
+    def _fitted(self, rows: Rows, known: NDArray, solver: Solver, is_trial: bool = False) -> Step:
+        models: dict[str, DriftModel] = {}
+        step = Step(self, Query(self.source, self.mixture, models, rows), known, solver, is_trial)
+        for name, model in MODELS.items():
+            if name not in self.settings.without and (hypothesis := model.fit(step)):
+                step.hypotheses[name], models[name] = hypothesis, hypothesis.model
+        return step
+
+    def _hold_out(self, step: Step) -> None:
+        """Answer for each half of the labelled rows from models that were fitted without them.
+
+        In many dimensions, a mixture can be bent to agree with any few labels.
+        """
+        answers = {name: step.held_out({name: 1.0}) for name in step.hypotheses}
+        by_class = np.argsort(step.known, kind="stable")[-step.labelled.sum() :]
+        for hidden in filter(len, (by_class[::2], by_class[1::2])):
+            known = step.known.copy()
+            known[hidden] = UNLABELLED
+            trial = self._fitted(step.query.rows, known, step.solver, is_trial=True)
+            for name, proba in answers.items():
+                stand_in = name if name in trial.hypotheses else "no drift"
+                proba[hidden] = trial.held_out({stand_in: 1.0})[hidden]
+        for name, proba in answers.items():
+            step.hypotheses[name] = replace(step.hypotheses[name], held_out=proba)
+
     def _moved(self, rows: Rows, readings_by: Callable[[DriftModel], NDArray]) -> Rows:
         parts = [w * readings_by(self.models[name]) for name, w in self.belief.weights.items()]
         return rows.replacing(self.source.space.columns, np.sum(parts, axis=0))
 
     def _blend(self, rows: Rows) -> NDArray:
-        return Query(self.source, self.mixture, self.models, rows).combined(self.belief.weights)
+        query = Query(self.source, self.mixture, self.models, rows)
+        return self._sharpened(query.combined(self.belief.weights))
 
-    def _uncalibrated(self, rows: Rows, blend: NDArray | None = None) -> NDArray:
+    def _undoubted(self, rows: Rows, blend: NDArray | None = None) -> NDArray:
         """The weighted models' answers. `blend` has them already, but for rows with gaps."""
         missing = self.source.gaps(rows.values)
         has_gap = missing.any(axis=1)
@@ -213,16 +235,18 @@ class Track:
 
     def _sharpened(self, proba: NDArray) -> NDArray:
         """The moving mixture's posterior needs no calibrating, and our classifier's does."""
+        if self.source.user_classifier:
+            return proba
         share = 1 - self.belief.weights.get(MovingMixture.name, 0.0)
         return sharpened(proba, self.source.baseline.power**share)
 
     def _answers(self, step: Step, blend: NDArray, alarm: Doubt | None) -> Answers:
         """The user's classifier may not be calibrated, so ours judges its answers."""
         rows, theirs, baseline = step.query.rows, self.source.user_classifier, self.source.baseline
-        answer = proba = self._uncalibrated(rows, blend)
+        answer = proba = self._undoubted(rows, self._sharpened(blend))
         if theirs:
             ours = replace(self, source=replace(self.source, user_classifier=None))
-            proba = ours._uncalibrated(rows.bare)
+            proba = ours._undoubted(rows.bare)
         found = [
             doubts.crossing(step, self, baseline, proba.argmax(axis=1)),
             doubts.disagreement(step, self, baseline, blend),
@@ -231,7 +255,9 @@ class Track:
         labels = self._codes(answer), self._codes(step.query.answers)
         tracked = self.belief.weights.get(MovingMixture.name, 0.0)
         worth = 1 / (tracked / TRACKED_WORTH + (1 - tracked) / WORTH)
-        return Answers(self._sharpened(proba), *labels, found, alarm, worth)
+        has_gaps = self.source.gaps(rows.values).any(axis=1).mean() > 0.5
+        unsure = MISSING if has_gaps else UNSURE
+        return Answers(proba, *labels, found, alarm, worth, unsure)
 
     def _codes(self, proba: NDArray) -> NDArray:
         theirs = self.source.user_classifier

@@ -26,6 +26,7 @@ class Belief:
     weights : each model's share of the answer, once hedges have been passed on.
     support : each model's posterior, as a fading mean over the batches so far.
     label_fits, n_labels : fading sums of each model's log-likelihood of the labels, and of them.
+    staleness : the like sum of how much worse the retrained model fitted labels one batch on.
     """
 
     log_weights: dict[str, float]
@@ -33,6 +34,7 @@ class Belief:
     support: dict[str, float] = field(default_factory=dict)
     label_fits: dict[str, float] = field(default_factory=dict)
     n_labels: float = 0.0
+    staleness: float = 0.0
 
     @classmethod
     def in_model(cls, name: str) -> Self:
@@ -60,12 +62,16 @@ class Belief:
         unadapted = self.label_fits.get("no drift", 0.0)
         label_fits = fade * np.array([self.label_fits.get(name, unadapted) for name in names])
         label_fits += [step.label_fit(step.held_out({name: 1.0})) for name in names]
+        staleness = fade * self.staleness + _staleness(step)
         weights = _passed_on(np.exp(log_weights), step)
         if n_labels:
             # No density can overrule labels: each model keeps a reserve for them to act on.
             reserve = np.where(np.isfinite(evidence), 0.1, 1.0) * n_labels / (n_labels + 10)
-            log_weights = log_softmax(np.log(weights + reserve) + settings.label_trust * label_fits)
-            weights = np.exp(log_weights)
+            # Half, since a rule that changed once looks like one that keeps changing.
+            is_stale = np.isinf(evidence) & ~step.labelled.any()
+            fits = settings.label_trust * (label_fits - is_stale * max(staleness, 0) / 2)
+            weights = np.exp(_given_labels(weights, reserve, fits))
+            log_weights = _given_labels(np.exp(log_weights), reserve, fits)
 
         posterior = dict(zip(names, np.exp(log_weights).tolist(), strict=True))
         faded = {name: settings.persistence * self.support.get(name, 0.0) for name in names}
@@ -75,11 +81,25 @@ class Belief:
             {name: faded[name] + (1 - settings.persistence) * posterior[name] for name in names},
             dict(zip(names, label_fits.tolist(), strict=True)),
             n_labels,
+            staleness,
         )
 
     @property
     def leader(self) -> str:
         return max(self.log_weights, key=self.log_weights.__getitem__)
+
+
+def _staleness(step: Step) -> float:
+    last = step.last.models.get("retrained")
+    if last is None or not step.labelled.any():
+        return 0.0
+    return step.label_fit(step.held_out({last.name: 1.0})) - step.label_fit(last.proba(step.query))
+
+
+def _given_labels(weights: NDArray, reserve: NDArray, fits: NDArray) -> NDArray:
+    """Log-weights. A model draws on its reserve as far as it fits better than those in charge."""
+    lead = np.maximum(fits - weights @ fits, 0)
+    return log_softmax(np.log(weights - reserve * np.expm1(-lead) + 1e-300) + fits)
 
 
 def _passed_on(posterior: NDArray, step: Step) -> NDArray:

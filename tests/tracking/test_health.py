@@ -32,7 +32,7 @@ def test_a_doubt_warns_once_and_is_carried_on(jumped):
     with warnings.catch_warnings(action="error"):
         model.adapt(later[1][0]).adapt(later[2][0])
     assert [step.status for step in model.history_] == ["ok"] * 3 + ["uncertain"] * 3
-    assert "earlier doubt" in model.history_[-1].reason
+    assert "an earlier batch" in model.history_[-1].reason
 
 
 @pytest.mark.parametrize(("method", "n_steps"), [("correct", 5), ("adapt", 6)])

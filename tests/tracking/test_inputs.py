@@ -81,12 +81,12 @@ def test_a_failed_adapt_names_the_cell_and_changes_nothing(pair, bad, preset):
 
 @both_presets
 @pytest.mark.parametrize("n_rows", [0, 1, 2])
-def test_tiny_batches_are_labelled_and_skipped(pair, n_rows, preset):
+def test_tiny_batches_are_labelled_and_wait_for_the_next(pair, n_rows, preset):
     X, y, batch, _ = pair
     result = cdot.fit_sequence(X, y, [X[:n_rows], batch], preset=preset)
     assert [step.status for step in result.steps] == ["skipped", "ok"]
     np.testing.assert_array_equal(result.labels[0], y[:n_rows])
-    unbroken = cdot.fit_sequence(X, y, [batch], preset=preset)
+    unbroken = cdot.fit_sequence(X, y, [np.vstack([X[:n_rows], batch])], preset=preset)
     np.testing.assert_array_equal(result.mapped[1], unbroken.mapped[0])
 
 

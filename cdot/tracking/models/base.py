@@ -12,6 +12,7 @@ from ..coupling import Solver
 from ..features import Rows
 from ..inputs import UNLABELLED
 from ..mixture import Mixture
+from ..probability import label_log_likelihoods
 from ..settings import Settings
 from ..source import Source
 
@@ -101,12 +102,16 @@ class Hypothesis:
 
 @dataclass(frozen=True)
 class Step:
-    """One batch, the track as it stood before, and the hypotheses fitted so far."""
+    """One batch, the track as it stood before, and the hypotheses fitted so far.
+
+    A trial is a step with some labels hidden, taken only to test the models on those.
+    """
 
     last: "Track"
     query: Query
     known: NDArray
     solver: Solver
+    is_trial: bool = False
     hypotheses: dict[str, Hypothesis] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -154,8 +159,8 @@ class Step:
         return len(self.source.shares) / len(self)
 
     def label_fit(self, proba: NDArray) -> float:
-        """The log-likelihood of the known labels, of which one in twenty may be wrong."""
-        return float(np.log(proba[self.labelled, self.known[self.labelled]] + 0.05).sum())
+        """The log-likelihood of the known labels."""
+        return float(label_log_likelihoods(proba[self.labelled], self.known[self.labelled]).sum())
 
     def held_out(self, weights: Mapping[str, float]) -> NDArray:
         """The weighted models' probabilities for the batch, owing nothing to a row's own label."""

@@ -40,7 +40,10 @@ class Clusters(MixtureModel):
     def fit(cls, step: Step) -> Hypothesis:
         source, settings, last = step.source, step.settings, step.last.models.get(cls.name)
         incumbents = _incumbents(step)
-        voters = {"no drift": 1, "zero and gain": 1, MovingMixture.name: 1, "retrained": 3}
+        voters = {"no drift": 1, "zero and gain": 1, MovingMixture.name: 1, "retrained": 3.0}
+        if not step.labelled.any():
+            # It may have gone stale, so it now counts only as far as it has earned.
+            voters["retrained"] *= step.last.belief.weights.get("retrained", 0.0)
         prior = normalised(
             {n: w + 3 * incumbents.get(n, 0) for n, w in voters.items() if n in step.hypotheses}
         )

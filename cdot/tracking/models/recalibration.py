@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import rel_entr
 
 from ..probability import estimate_shares, log_sum_exp
 from ..sampling import Quantiles
@@ -46,9 +47,16 @@ class Recalibration(DriftModel):
             # Only what lies along the tracked axes can have flattered the fit.
             cost += n_free * min(step.points.shape[1] / max(len(model.gains), 1), 1) / len(step)
             cost += step.settings.motion_penalty / 3 * (not source.is_named)
-            # A change of shares can pass for a shift. The nearer to the last batch is the likelier.
+            # A change of shares can pass for a shift. The nearer to the last batch is the likelier,
+            # unless the user has said that these columns drift.
             move = present.mean_square(mixture.means - present.means)
             merit = fit - cost - step.settings.deformation_penalty * np.log1p(move)
+            if source.is_named:
+                merit = (
+                    fit
+                    - cost
+                    - step.settings.shares_penalty * rel_entr(shares, source.shares).sum()
+                )
             hypotheses.append((merit, Hypothesis(model, fit - cost, mixture=mixture)))
         return max(hypotheses, key=lambda pair: pair[0])[1]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ..classifier import Ensemble, Labelled
+from ..classifier import N_TREES, Ensemble, Labelled
 from .base import DriftModel, Hypothesis, Query, Step
 
 
@@ -41,14 +41,8 @@ class Retrained(DriftModel):
         )
         weights = source.row_weights * max(holds, 0.1) ** 4
         original = Labelled(encode(source.values), source.labels, weights)
-        model = cls(taught, source.ensemble.retrained(original + taught))
-        held_out = model.proba(step.query)
-        positions = step.labelled.nonzero()[0]
-        for half in range(min(2, len(rows))):
-            tested = np.arange(half, len(rows), 2)
-            rest = original + taught[np.delete(np.arange(len(taught.labels)), tested)]
-            held_out[positions[tested]] = source.ensemble.retrained(rest, 25).proba(rows[tested])
-        return Hypothesis(model, -np.inf, held_out)
+        ensemble = source.ensemble.retrained(original + taught, 25 if step.is_trial else N_TREES)
+        return Hypothesis(cls(taught, ensemble), -np.inf)
 
     def proba(self, query: Query) -> NDArray:
         return self.ensemble.proba(query.rows)

@@ -25,6 +25,10 @@ class Doubt(NamedTuple):
     advice: str = "Label a few of its rows (see suggest_labels)."
 
 
+UNSURE = Doubt(0.0, "many rows lie between the classes")
+MISSING = Doubt(0.0, "readings that decide the class are missing", "Check the sensors.")
+
+
 @dataclass(frozen=True)
 class Answers:
     """What a tracker says of a batch.
@@ -36,6 +40,7 @@ class Answers:
         anything to the row's own label.
     alarm : a doubt that makes the step uncertain, whatever the estimate.
     worth : the labelled rows that `proba` is worth, once the columns have drifted.
+    unsure : what to say if `proba` itself is less sure than it was.
     """
 
     proba: NDArray
@@ -44,6 +49,7 @@ class Answers:
     doubts: list[Doubt] = field(default_factory=list)
     alarm: Doubt | None = None
     worth: float = WORTH
+    unsure: Doubt = UNSURE
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from .accuracy import Doubt
 AT_RISK = 0.2
 # In gaps between classes.
 SMALL_MOVE = 0.3
+UNMOVED = "no drift", "class shares"
 ADVICE = "Label five rows a class (see suggest_labels), or use shorter periods."
 
 
@@ -61,7 +62,7 @@ class Watch:
         found = motion.final.fit.mixture if isinstance(motion, Motion) else last.mixture
         move = found.means - last.mixture.means
         surprises = [move - each for each in last.momentum.velocities]
-        if isinstance(motion, Motion):
+        if isinstance(motion, Motion) and not step.labelled.any():
             surprises.append(found.means - motion.final.m_step.start.means)
         shift, deformation = _in_gaps(last.mixture, min(surprises, key=last.mixture.mean_square))
         if leader == Recalibration.name:
@@ -70,8 +71,11 @@ class Watch:
 
         if self.alarm is None:
             watch = self._usual(deformation, shift, nearest)
-            alarm = self._jump(step, deformation, shift) or self._misfit(nearest)
-            if alarm and self._is_tracking(leader):
+            is_tracking = self._is_tracking(leader)
+            alarm = self._jump(step, deformation, shift) if is_tracking else None
+            if is_tracking or not (self.n_steps or leader in UNMOVED):
+                alarm = alarm or self._misfit(nearest)
+            if alarm:
                 velocity = last.momentum.velocity * last.momentum.is_proven
                 anchor = np.array([last.mixture.means + velocity, velocity])
                 watch = replace(self, alarm=alarm, anchor=anchor)
@@ -100,7 +104,7 @@ class Watch:
         """Only an answer that rests on small moves can be lost by a large one."""
         if not self.n_steps:
             return leader == MovingMixture.name
-        return leader not in ("no drift", "class shares") and self.deformation < SMALL_MOVE
+        return leader not in UNMOVED and self.deformation < SMALL_MOVE
 
     def _jump(self, step: Step, deformation: float, shift: float) -> str | None:
         """A move that is large beside the gap between classes, or sudden beside the usual ones."""
@@ -116,7 +120,7 @@ class Watch:
     def _misfit(self, nearest: NDArray) -> str | None:
         misfits = np.log1p(nearest)
         chance = 3.5 * max(misfits.std(), 0.5) / np.sqrt(len(misfits))
-        if misfits.mean() - self.misfit > max(0.45, chance):
+        if misfits.mean() - self.misfit > max(0.45 if self.n_steps else 0.9, chance):
             return "the batch does not have the shape of the classes"
         return None
 
@@ -124,7 +128,9 @@ class Watch:
         if self.anchor is None:
             return self
         means, velocity = self.anchor
-        shift, deformation = _in_gaps(found, found.means - means - velocity)
+        # A bad batch may have shuffled a class's components, so only whole classes are compared.
+        moves = found.class_means - found.at(means + velocity).class_means
+        shift, deformation = _in_gaps(found, moves[found.labels])
         usual = np.hypot(self.shift, self.deformation) if self.n_steps else 0.1
         if np.hypot(shift, deformation) < np.clip(4 * usual, 0.1, 0.5):
             return replace(self, alarm=None, anchor=None)

@@ -17,7 +17,6 @@ FALL = 0.125
 FADE = 0.7
 # The columns' drift, in standard deviations, at which an estimate bears half of drift's risk.
 HALF_RISK = 0.15
-UNSURE = Doubt(0.0, "many rows lie between the classes")
 
 
 @dataclass(frozen=True)
@@ -95,7 +94,7 @@ class Monitor:
             return monitor, report
         causes = [
             *doubts,
-            UNSURE._replace(share=self.baseline.accuracy - confidence),
+            answers.unsure._replace(share=self.baseline.accuracy - confidence),
             Doubt(
                 confidence * kept - accuracy, "the labels given show mistakes", "Label more rows."
             ),
