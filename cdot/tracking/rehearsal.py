@@ -1,6 +1,6 @@
 """What a labelled history of several periods teaches about the drift models."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -40,13 +40,13 @@ def rehearsed(
     later = np.array_split(np.arange(last_early + 1, periods.max() + 1), MAX_STEPS)
     rng, batches = np.random.default_rng(rules.seed), []
     for group in later:
-        if len(rows := np.flatnonzero(np.isin(periods, group))) >= MIN_BATCH_ROWS:
-            batches.append(rows[stratified_sample(np.zeros(len(rows)), rules.max_rows, rng)])
+        if len(some := np.flatnonzero(np.isin(periods, group))) >= MIN_BATCH_ROWS:
+            batches.append(some[stratified_sample(np.zeros(len(some)), rules.max_rows, rng)])
     if not batches:
         return start(values, labels)
 
     early = trial = start(values[periods <= last_early], labels[periods <= last_early])
-    fits: Counter = Counter()
+    fits: dict[str, float] = defaultdict(float)
     for batch in batches:
         rows = Rows(values[batch])
         trial = trial.advance(rows, np.full(len(rows), UNLABELLED), rules.solver)[0]

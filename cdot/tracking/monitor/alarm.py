@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from scipy.stats import binom, rankdata
 from sklearn.metrics.pairwise import pairwise_distances_argmin
 
-from ..mixture import Mixture
 from ..models import Step
 from ..models.moving_mixture import Motion, MovingMixture
 from ..models.recalibration import Recalibration
@@ -64,7 +63,8 @@ class Watch:
         surprises = [move - each for each in last.momentum.velocities]
         if isinstance(motion, Motion) and not step.labelled.any():
             surprises.append(found.means - motion.final.m_step.start.means)
-        shift, deformation = _in_gaps(last.mixture, min(surprises, key=last.mixture.mean_square))
+        surprise = min(surprises, key=last.mixture.mean_square)
+        shift, deformation = np.sqrt(last.mixture.split(surprise)) / last.mixture.gap
         if leader == Recalibration.name:
             found, deformation = step.hypotheses[leader].mixture or found, 0.0
         nearest = found.distances(step.points).min(axis=1)
@@ -80,7 +80,7 @@ class Watch:
                 anchor = np.array([last.mixture.means + velocity, velocity])
                 watch = replace(self, alarm=alarm, anchor=anchor)
         else:
-            watch = self._carried_on(step.source.mixture if leader == "no drift" else found)
+            watch = self._carried_on(step, proba)
         if (
             step.labelled.any()
             and (alarm := _after_labels(watch.alarm, step, proba)) != watch.alarm
@@ -124,15 +124,17 @@ class Watch:
             return "the batch does not have the shape of the classes"
         return None
 
-    def _carried_on(self, found: Mixture) -> Self:
+    def _carried_on(self, step: Step, proba: NDArray) -> Self:
+        """Clear the alarm if the classes of the answer lie where they were expected before it."""
         if self.anchor is None:
             return self
-        means, velocity = self.anchor
-        # A bad batch may have shuffled a class's components, so only whole classes are compared.
-        moves = found.class_means - found.at(means + velocity).class_means
-        shift, deformation = _in_gaps(found, moves[found.labels])
+        (means, velocity), counts = self.anchor, proba.sum(axis=0) + 1e-9
+        expected = step.source.mixture.at(means + velocity)
+        moves = (proba.T @ step.points / counts[:, None] - expected.class_means) @ expected.whitener
+        square = np.average((moves**2).sum(axis=1), weights=counts)
+        chance = 2 * moves.shape[1] * (counts > 0.5).sum() / len(step)
         usual = np.hypot(self.shift, self.deformation) if self.n_steps else 0.1
-        if np.hypot(shift, deformation) < np.clip(4 * usual, 0.1, 0.5):
+        if square - chance < (np.clip(4 * usual, 0.15, 0.5) * expected.gap) ** 2:
             return replace(self, alarm=None, anchor=None)
         return replace(self, anchor=np.array([means + velocity, velocity]))
 
@@ -146,11 +148,6 @@ class Watch:
             f"{n_strays / n_rows:.0%} of the rows match no class",
             "Look for faulty readings. If these rows are a new class, label a few of them.",
         )
-
-
-def _in_gaps(mixture: Mixture, moves: NDArray) -> tuple[float, float]:
-    shift, deformation = np.sqrt(mixture.split(moves)) / mixture.gap
-    return shift, deformation
 
 
 def _after_labels(alarm: str | None, step: Step, proba: NDArray) -> str | None:
