@@ -36,6 +36,11 @@ def add_reading_arguments(parser: argparse.ArgumentParser, columns_title: str) -
     add("--every", metavar="LENGTH", help="such as 6h, 1D, 1W or 1M; a number if times are numbers")
     add("--batch-size", type=int, metavar="N", help="cut after every N rows")
 
+    add = parser.add_argument_group("fleets").add_argument
+    add("--by", metavar="NAME", help="the column that names each device, which has its own track")
+    add("--jobs", type=int, default=-1, metavar="N", help="devices at once (default: one a core)")
+    add("--scheduler", metavar="ADDRESS", help="run the devices on this Dask cluster")
+
     add = parser.add_argument_group("where a file is ambiguous").add_argument
     add("--time-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
     add("--decimal", choices=["point", "comma"], help="the decimal mark")

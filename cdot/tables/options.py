@@ -29,3 +29,6 @@ class Options:
     sheet: str | None = None
     suggest: int = 10
     new_class: list[str] | None = None
+    by: str | None = None
+    jobs: int = -1
+    scheduler: str | None = None
