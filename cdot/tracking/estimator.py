@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -174,7 +174,7 @@ class CDOT(ClassifierMixin, Parameters):
         rows = rows[sample]
         return sample[representative_rows(track.embed(rows), track.interest(rows), n, self._seed)]
 
-    def save(self, path: str | os.PathLike) -> None:
+    def save(self, path: str | os.PathLike | BinaryIO) -> None:
         """Write the model for `cdot.load`. An old file is replaced whole or not at all."""
         check_is_fitted(self)
         params = self.get_params(deep=False)
@@ -370,7 +370,9 @@ def _recoded(report: StepReport, recode: NDArray, n_classes: int) -> StepReport:
     return replace(report, class_shares=tuple(shares.tolist()))
 
 
-def load(path: str | os.PathLike, *, classifier: Any = None, transformer: Any = None) -> CDOT:
+def load(
+    path: str | os.PathLike | BinaryIO, *, classifier: Any = None, transformer: Any = None
+) -> CDOT:
     """Read a model that `CDOT.save` wrote, in this release or an earlier one. No code in it is run.
 
     A classifier or a transformer is code, so it is not in the file. If the model had them, pass

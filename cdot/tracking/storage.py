@@ -12,14 +12,17 @@ import os
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeGuard, TypeVar
 
 import numpy as np
 
 from ..files import replacing
 
 FORMAT = 3
+# A path, or an open binary file.
+Place = Any
 Restored = TypeVar("Restored")
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -34,18 +37,18 @@ _DAMAGE = (
 )
 
 
-def write(path: str | os.PathLike, state: dict[str, Any]) -> None:
+def write(path: Place, state: dict[str, Any]) -> None:
     """Replace the file in one move, so that a crash leaves the old one whole."""
     arrays: dict[int, np.ndarray] = {}
     header = json.dumps({"cdot_format": FORMAT, "state": _encode(state, arrays)})
     entries: dict[str, Any] = {str(index): array for index, array in enumerate(arrays.values())}
-    with replacing(path) as file:
+    with replacing(path) if _is_path(path) else nullcontext(path) as file:
         np.savez(file, header=np.frombuffer(header.encode(), np.uint8), **entries)
 
 
-def read(path: str | os.PathLike, readers: Mapping[int, Callable[[dict], Restored]]) -> Restored:
+def read(path: Place, readers: Mapping[int, Callable[[dict], Restored]]) -> Restored:
     """What the reader for the file's format makes of its tree."""
-    with Path(path).open("rb") as file:
+    with Path(path).open("rb") if _is_path(path) else nullcontext(path) as file:
         try:
             archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
             header = json.loads(archive["header"].tobytes())
@@ -59,6 +62,10 @@ def read(path: str | os.PathLike, readers: Mapping[int, Callable[[dict], Restore
         f"{path} was saved in format {version} by a newer cdot. This one reads up to format "
         f"{FORMAT}: upgrade it."
     )
+
+
+def _is_path(place: Any) -> TypeGuard[str | os.PathLike]:
+    return isinstance(place, str | os.PathLike)
 
 
 def _encode(value: Any, arrays: dict[int, np.ndarray]) -> Any:
