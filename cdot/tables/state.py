@@ -68,15 +68,19 @@ class State:
     def load(cls, options: Options) -> Self:
         if options.state is None or not options.state.exists():
             return cls()
-        model = load(options.state)
+        return cls.of(load(options.state), str(options.state))
+
+    @classmethod
+    def of(cls, model: CDOT, name: str = "The state") -> Self:
+        """The state that a loaded model holds. Errors call it `name`."""
         if not hasattr(model, "feature_names_in_"):
-            raise ValueError(f"{options.state} has no column names: fit its model on a DataFrame.")
+            raise ValueError(f"{name} has no column names: fit its model on a DataFrame.")
         if (saved := model.metadata_.get(KEY)) is None:
             names = ["source", *(f"batch {step.step + 1}" for step in model.history_)]
             return cls(model, names=names, classes=model.classes_.tolist())
         if len(saved["names"]) != len(model.history_) + 1:
             raise ValueError(
-                f"{options.state} was adapted further from Python, so its periods are not known. "
+                f"{name} was adapted further from Python, so its periods are not known. "
                 f"To carry on regardless, delete metadata_[{KEY!r}] from the model and save it."
             )
         saved = saved if "classes" in saved else _upgraded(saved, model)
@@ -93,12 +97,15 @@ class State:
         return replace(self, model=model, names=names, verdicts=verdicts, open_rows=open_rows)
 
     def save(self, options: Options) -> None:
-        if options.state is None:
-            return
+        if options.state is not None:
+            self.to_model(options).save(options.state)
+
+    def to_model(self, options: Options) -> CDOT:
+        """The model, with the rest of the state in its `metadata_`."""
         saved = {name: value for name, value in vars(self).items() if name != "model"}
         saved["options"] = {name: getattr(options, name) for name in REMEMBERED}
         self.model.metadata_[KEY] = saved | {"open_rows": vars(self.open_rows)}
-        self.model.save(options.state)
+        return self.model
 
     @contextmanager
     def taking(self, step: int) -> Iterator[CDOT]:
