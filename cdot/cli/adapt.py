@@ -13,7 +13,7 @@ UNCERTAIN = 3
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--out", type=as_path, required=True, metavar="FILE", help="the labelled table to write")
+    add("--out", type=as_path, required=True, metavar="FILE", help="the labelled table, or -")
     add("--state", type=as_path, metavar="FILE", help="carry on from this file, and update it")
     add("--report", type=as_path, metavar="FILE", help="write a self-contained HTML page")
     add("--suggest", type=int, default=10, metavar="N", help="rows worth labelling (default: 10)")
@@ -23,7 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_reading_arguments(parser: argparse.ArgumentParser, columns_title: str) -> None:
     """The table and how to read it, for `cdot backtest` too."""
-    parser.add_argument("table", type=as_path, help="a .csv, .tsv, .xlsx or .parquet file")
+    kinds = "text such as CSV, xlsx, Parquet or ARFF; - is standard input"
+    parser.add_argument("tables", nargs="+", type=as_path, metavar="TABLE", help=kinds)
 
     add = parser.add_argument_group(columns_title).add_argument
     add("--time", metavar="NAME", help="dates or numbers that put the rows in order")
@@ -50,15 +51,18 @@ def add_reading_arguments(parser: argparse.ArgumentParser, columns_title: str) -
 
 
 def run(args: argparse.Namespace) -> int:
+    import sys
+    from contextlib import redirect_stdout
     from dataclasses import fields
 
     from cdot.tables import job, terminal
-    from cdot.tables.options import Options
+    from cdot.tables.options import STANDARD_STREAM, Options
 
     options = Options(**{field.name: getattr(args, field.name) for field in fields(Options)})
     with terminal.progress_bar() as progress:
         summary = job.run(options, progress)
-    terminal.show(summary)
+    with redirect_stdout(sys.stderr if options.out == STANDARD_STREAM else sys.stdout):
+        terminal.show(summary)
     return UNCERTAIN if summary.is_uncertain else 0
 
 

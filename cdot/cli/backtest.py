@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> None:
         with replacing(args.out) as file:
             result.table.to_csv(file, index=False, float_format="%.6g", lineterminator="\n")
     if args.report:
-        result.save_report(args.report, f"Back-test of {args.table.name}")
+        result.save_report(args.report, f"Back-test of {', '.join(t.name for t in args.tables)}")
     encoding = sys.stdout.encoding or "utf-8"
     print(repr(result).encode(encoding, "backslashreplace").decode(encoding))
 
@@ -64,7 +64,7 @@ def _check(args: argparse.Namespace) -> None:
             raise ValueError(f"The name for {flag} must end in {suffix}; {path} does not.")
         if not path.parent.is_dir():
             raise FileNotFoundError(f"There is no folder {path.parent} for {flag}.")
-        if path.exists() and args.table.exists() and path.samefile(args.table):
+        if path.exists() and any(t.exists() and path.samefile(t) for t in args.tables):
             raise ValueError(f"{flag} {path} would overwrite the input. Give it another name.")
 
 

@@ -1,7 +1,7 @@
 """One run of `cdot adapt`: read, follow, write."""
 
 import os
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from sklearn.utils import get_tags
 from ..files import replacing
 from . import writing
 from .following import Follower
-from .options import Options, Progress
+from .options import STANDARD_STREAM, Options, Progress
 from .reading import format_of, read
 from .rows import Rows, read_rows
 from .schedule import positions
@@ -31,7 +31,7 @@ def run(options: Options, progress: Progress = lambda stage, done: None) -> Summ
 
     notes: list[str] = []
     rows, features, decimal = read_rows(table, options, state.features, notes)
-    _check_cells(rows, features, state)
+    _check_cells(rows, features, state, options)
     notes += _notes_on_cells(rows, features) + _notes_on_repeats(rows, state)
     follower = Follower(state, features, options, notes)
     kept = follower.follow(rows, progress)
@@ -43,7 +43,7 @@ def run(options: Options, progress: Progress = lambda stage, done: None) -> Summ
     summary = Summary.of(follower, verdicts)
 
     # The state goes last: after a kill before that, the same command does the same again.
-    with replacing(options.out) as file:
+    with writing.output(options.out) as file:
         writing.write(file, table, results, options, decimal, progress)
     if options.report:
         from .report import page
@@ -58,9 +58,13 @@ def run(options: Options, progress: Progress = lambda stage, done: None) -> Summ
 def _check_paths(options: Options) -> None:
     outputs = {"--out": options.out, "--state": options.state, "--report": options.report}
     paths = {flag: path for flag, path in outputs.items() if path}
-    for (first, one), (second, other) in combinations(
-        [("the input", options.table), *paths.items()], 2
-    ):
+    if options.out == STANDARD_STREAM:
+        del paths["--out"]
+    inputs = [("the input", path) for path in options.tables]
+    for (first, one), (second, other) in [
+        *product(inputs, paths.items()),
+        *combinations(paths.items(), 2),
+    ]:
         if _is_same(one, other):
             raise ValueError(f"{second} {other} would overwrite {first}. Give it another name.")
     format_of(options.out)
@@ -99,12 +103,12 @@ def _check_options(options: Options, state: State) -> None:
             raise ValueError(f"{flag} must be {least} or more, not {value}.")
 
 
-def _check_cells(rows: Rows, features: list[str], state: State) -> None:
+def _check_cells(rows: Rows, features: list[str], state: State, options: Options) -> None:
     if not get_tags(state.model).input_tags.allow_nan and (empty := np.isnan(rows.X)).any():
         row, column = np.argwhere(empty)[0]
         raise ValueError(
-            f"Row {rows.numbers[row]} has no {features[column]!r}, and the saved model's preset "
-            f"({state.model.preset!r}) needs every reading. Fill the empty cells first."
+            f"Row {options.row(rows.numbers[row])} has no {features[column]!r}, and the saved "
+            f"model's preset ({state.model.preset!r}) needs every reading. Fill the empty cells first."
         )
 
 

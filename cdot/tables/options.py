@@ -4,6 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from .table import row_name
+
+# As a table, standard input; as --out, standard output.
+STANDARD_STREAM = Path("-")
 # Told the name of a stage, and the share of it that is done.
 Progress = Callable[[str, float], None]
 
@@ -12,7 +16,7 @@ Progress = Callable[[str, float], None]
 class Options:
     """The options of `cdot adapt`, under the same names."""
 
-    table: Path
+    tables: list[Path]
     out: Path
     state: Path | None = None
     report: Path | None = None
@@ -32,3 +36,15 @@ class Options:
     by: str | None = None
     jobs: int = -1
     scheduler: str | None = None
+
+    @property
+    def input_name(self) -> str:
+        """What a message calls the tables."""
+        first, *others = self.tables
+        if others:
+            return f"{first.name} and {len(others)} more"
+        return "standard input" if first == STANDARD_STREAM else first.name
+
+    def row(self, number: int) -> str:
+        """A row's number for a message: "12" or, with several files, "12 of may.csv"."""
+        return row_name(number, self.tables)

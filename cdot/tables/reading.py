@@ -35,7 +35,7 @@ def format_of(path: Path) -> str:
 
 def read(options: Options, wanted: list[str], progress: Progress) -> Table:
     """Read the table whose header has the `wanted` names. Titles and empty rows are left out."""
-    path, keys = options.table, {fold(name) for name in wanted}
+    path, keys = options.tables[0], {fold(name) for name in wanted}
     if not path.is_file():
         raise FileNotFoundError(f"There is no file {path}.")
     kind = format_of(path)

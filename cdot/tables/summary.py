@@ -128,12 +128,13 @@ class Summary:
         doubts = [line.report for line in self.lines if line.status == "uncertain"]
         sentences = [_for_the_command(step.advice) for step in doubts[-1:] if step.advice]
         sentences += [
-            f"Worth labelling in {name}: rows {', '.join(map(str, rows))}."
+            f"Worth labelling in {name}: rows {', '.join(map(self.options.row, rows))}."
             for name, rows in self.suggestions.items()
         ]
         if self.suggestions and self.is_uncertain:
             column = repr(self.options.label) if self.options.label else "a --label column"
-            sentences.append(f"Fill in {column} there in {self.options.table}, and run this again.")
+            where = self.options.input_name
+            sentences.append(f"Fill in {column} there in {where}, and run this again.")
         return sentences
 
 

@@ -1,7 +1,7 @@
 """A table as it was saved, and the ways to look into it."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from difflib import get_close_matches
@@ -13,6 +13,8 @@ import pandas as pd
 import pyarrow as pa
 
 TEXT = pd.ArrowDtype(pa.large_string())
+# Row r of the k-th file, counting from 0, has the number k * ROWS_A_FILE + r.
+ROWS_A_FILE = 10**9
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,11 @@ def listed(items: Iterable[Any], limit: int = 12) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def row_name(number: int, files: Sequence[object]) -> str:
+    position, row = divmod(int(number), ROWS_A_FILE)
+    return f"{row} of {files[position]}" if len(files) > 1 else str(row)
 
 
 def is_text(column: pd.Series) -> bool:

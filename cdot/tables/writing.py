@@ -4,8 +4,10 @@ import codecs
 import datetime as dt
 import math
 import re
-from contextlib import suppress
+import sys
+from contextlib import AbstractContextManager, nullcontext, suppress
 from decimal import Decimal
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -14,7 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from .options import Options, Progress
+from ..files import replacing
+from .options import STANDARD_STREAM, Options, Progress
 from .reading import format_of
 from .table import TEXT, Dialect, Table, as_text, fold, refuse
 
@@ -61,6 +64,10 @@ def check_fits(table: Table, options: Options) -> None:
         refuse(column, too_long, "... is too long for a workbook. Write .csv or .parquet.")
 
 
+def output(path: Path) -> AbstractContextManager[BinaryIO]:
+    return nullcontext(sys.stdout.buffer) if path == STANDARD_STREAM else replacing(path)
+
+
 def write(
     file: BinaryIO,
     table: Table,
@@ -101,7 +108,7 @@ def _confidence_text(confidence: pd.Series, decimal: str) -> pd.Series:
 def _dialect(table: Table, options: Options) -> Dialect:
     dialect = table.dialect or Dialect()
     suffix = options.out.suffix.lower()
-    if suffix == options.table.suffix.lower():
+    if suffix == options.tables[0].suffix.lower():
         return dialect
     separator = "\t" if suffix == ".tsv" else dialect.separator
     separator = "," if suffix == ".csv" and separator == "\t" else separator
