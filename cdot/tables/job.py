@@ -108,7 +108,7 @@ def _check_cells(rows: Rows, features: list[str], state: State, options: Options
         row, column = np.argwhere(empty)[0]
         raise ValueError(
             f"Row {options.row(rows.numbers[row])} has no {features[column]!r}, and the saved "
-            f"model's preset ({state.model.preset!r}) needs every reading. Fill the empty cells first."
+            f"model's preset ({state.model.preset!r}) needs every reading. Fill the empty cells."
         )
 
 
