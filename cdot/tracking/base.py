@@ -124,6 +124,9 @@ class Parameters(BaseEstimator):
             X = as_pandas(table)
             self._categories = find_categories(X) if reset else self._categories
             X = to_numbers(X, self._categories, what)
+            # scikit-learn's look at a frame's types takes longer than labelling a small batch.
+            if all(isinstance(each, np.dtype) and each.kind == "f" for each in X.dtypes):
+                X = X.to_numpy()
         elif not reset and any(each is not None for each in self._categories):
             raise ValueError(f"The source has categories, so {what} must be a data frame too.")
         values = check_array(X, **_NUMBERS)

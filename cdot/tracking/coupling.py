@@ -1,12 +1,10 @@
 """The door from tracking to the solver: the weights of the objective, and the device."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.exceptions import ConvergenceWarning
 
 from ..transport import solve
 
@@ -61,15 +59,15 @@ class Solver:
         Each row takes exactly its own mass. The classes' totals may leave `shares`, at a price of
         `relaxation` times their KL divergence (Chizat et al. 2018).
         """
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            solution = solve(
-                cost=self._to_device(-floored(scores + barrier).T - np.transpose(barrier)),
-                source_weights=self._to_device(shares),
-                reg=self.reg,
-                unbalanced=(relaxation, np.inf),
-                tol=3e-3,
-                max_iter=20,
-            )
+        solution = solve(
+            cost=self._to_device(-floored(scores + barrier).T - np.transpose(barrier)),
+            source_weights=self._to_device(shares),
+            reg=self.reg,
+            unbalanced=(relaxation, np.inf),
+            tol=3e-3,
+            max_iter=20,
+            warn=False,
+        )
         plan = self._to_host(solution.plan)
         offsets = self._to_host(solution.potentials[0]) / self.reg
         # A class that the labels leave no row has a potential of -inf. New rows may still be its.

@@ -9,9 +9,9 @@ from typing import Any, BinaryIO, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassifierMixin
+from sklearn.base import ClassifierMixin, OneToOneFeatureMixin, TransformerMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import TransformerTags, check_random_state, gen_batches
+from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -21,6 +21,7 @@ from .base import Parameters, as_transformer
 from .classifier import UserClassifier
 from .course import Arrival, Course, Move, Rules
 from .features import Rows, to_frame
+from .filters import keeping_filters
 from .monitor import Profile
 from .paper import PaperTrack
 from .rehearsal import rehearsed
@@ -36,7 +37,7 @@ _CODE = ("classifier", "transformer")
 READERS = {1: format_1.migrate, 2: format_2.migrate, 3: description.restore}
 
 
-class CDOT(ClassifierMixin, Parameters):
+class CDOT(ClassifierMixin, TransformerMixin, Parameters):
     """A classifier that follows a drifting stream by optimal transport, with no new labels.
 
     Parameters
@@ -75,6 +76,7 @@ class CDOT(ClassifierMixin, Parameters):
     metadata_ : a dict of JSON values and arrays, saved with the model, for the caller's own use.
     """
 
+    @keeping_filters()
     def fit(
         self,
         X: ArrayLike,
@@ -96,6 +98,7 @@ class CDOT(ClassifierMixin, Parameters):
         self.__dict__ = fresh.__dict__
         return self
 
+    @keeping_filters()
     def adapt(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Follow the stream to the batch `X`. If this fails, the model is as it was.
 
@@ -106,6 +109,7 @@ class CDOT(ClassifierMixin, Parameters):
         check_is_fitted(self)
         return self._take(self._course.adapt, len(self.history_), X, y)
 
+    @keeping_filters()
     def correct(self, X: ArrayLike, y: ArrayLike, step: int = -1) -> Self:
         """Give labels to rows of one of ``correctable_steps_``, and take the steps since again.
 
@@ -124,6 +128,7 @@ class CDOT(ClassifierMixin, Parameters):
             )
         return self._take(self._course.correct, step % n_steps, X, y)
 
+    @keeping_filters()
     def predict(self, X: ArrayLike) -> NDArray:
         """The label of each row, as of the latest batch."""
         check_is_fitted(self)
@@ -131,12 +136,14 @@ class CDOT(ClassifierMixin, Parameters):
         return self.classes_[codes]
 
     @available_if(lambda self: self.classifier is None or hasattr(self.classifier, "predict_proba"))
+    @keeping_filters()
     def predict_proba(self, X: ArrayLike) -> NDArray:
         """The probability of each of ``classes_``, allowing for what drift puts in doubt."""
         check_is_fitted(self)
         empty = np.empty((0, len(self.classes_)))
         return self._in_blocks(self._track.proba, self._rows(X, "X"), empty)
 
+    @keeping_filters()
     def transform(self, X: ArrayLike) -> NDArray:
         """Carry rows of the source's domain to the present."""
         check_is_fitted(self)
@@ -148,10 +155,18 @@ class CDOT(ClassifierMixin, Parameters):
         """The source carried through the `warmup` batches."""
         return self.fit(X, y, warmup).transform(X)
 
+    @keeping_filters()
     def inverse_transform(self, X: ArrayLike) -> NDArray:
         """Carry rows of the present back to the source's domain."""
         check_is_fitted(self)
         return self._carried(self._track.carry_back, X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray:
+        """Those of `transform`'s columns."""
+        check_is_fitted(self)
+        if self.transformer_ is None:
+            return OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        return np.array([f"cdot{k}" for k in range(len(self._categories))], dtype=object)
 
     def forecast(self) -> Self:
         """A copy of the model one step ahead, for rows whose batch is not complete yet."""
@@ -161,6 +176,7 @@ class CDOT(ClassifierMixin, Parameters):
         ahead._course = replace(self._course, track=self._track.forecast())
         return ahead
 
+    @keeping_filters()
     def suggest_labels(self, X: ArrayLike, n: int) -> NDArray:
         """The positions of the `n` rows of `X` most worth labelling, the best first."""
         check_is_fitted(self)
@@ -217,7 +233,7 @@ class CDOT(ClassifierMixin, Parameters):
         return self._track.classifier
 
     def __sklearn_tags__(self) -> Any:
-        tags = replace(super().__sklearn_tags__(), transformer_tags=TransformerTags())
+        tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.preset != "paper"
         return tags
 
@@ -226,7 +242,7 @@ class CDOT(ClassifierMixin, Parameters):
         return self._course.track
 
     def _start(self, X: ArrayLike, y: ArrayLike, periods: ArrayLike | None) -> Self:
-        rows = self._source_rows(X, y)
+        rows = self._source_rows(X, y := inputs.on_host(y))
         self.classes_, codes = inputs.encode_source_labels(y, len(rows))
         self.history_: list[StepReport] = []
         self.metadata_: dict[str, Any] = {}
@@ -282,12 +298,13 @@ class CDOT(ClassifierMixin, Parameters):
         size = sys.maxsize if self.preset == "paper" else self.max_rows
         return Rules(self._solver(), size, self.label_reach, self._seed)
 
+    @keeping_filters()
     def _retake(self, X: ArrayLike, y: ArrayLike | None) -> Self:
         """Take the latest step again with other rows, as when its period has gained some."""
         return self._take(self._course.retake, len(self.history_) - 1, X, y)
 
     def _take(self, move: Move, step: int, X: ArrayLike, y: Any) -> Self:
-        what = f"batch {step}"
+        what, y = f"batch {step}", inputs.on_host(y)
         rows, classes = self._rows(X, what), self.classes_
         if self.classifier is None:
             rows = rows.bare
@@ -298,7 +315,7 @@ class CDOT(ClassifierMixin, Parameters):
         course, reports = move(Arrival(step, rows, known, recode), self._rules)
 
         reports = {at: self._named(report) for at, report in reports.items()}
-        warn_if_newly_uncertain(reports[max(reports)], self.history_, stacklevel=3)
+        warn_if_newly_uncertain(reports[max(reports)], self.history_, stacklevel=4)
         if len(classes) > len(self.classes_):
             self.history_[:] = [_recoded(each, recode, len(classes)) for each in self.history_]
         for at, report in reports.items():
@@ -370,6 +387,7 @@ def _recoded(report: StepReport, recode: NDArray, n_classes: int) -> StepReport:
     return replace(report, class_shares=tuple(shares.tolist()))
 
 
+@keeping_filters()
 def load(
     path: str | os.PathLike | BinaryIO, *, classifier: Any = None, transformer: Any = None
 ) -> CDOT:

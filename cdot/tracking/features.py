@@ -114,6 +114,8 @@ def _categories(name: Any, column: pd.Series) -> list | None:
 
 def to_numbers(frame: pd.DataFrame, categories: list[list | None], what: str) -> pd.DataFrame:
     """The frame with each category replaced by its position."""
+    if not any(categories) and all(each.kind in "fiub" for each in frame.dtypes):
+        return frame
     numbers = frame.copy(deep=False)
     for position, ((name, column), known) in enumerate(zip(frame.items(), categories, strict=True)):
         if known is not None:

@@ -7,6 +7,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+from array_api_compat import is_torch_array
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
@@ -149,8 +150,19 @@ def is_empty(X: Any) -> bool:
     return len(X) == 0 if isinstance(X, list | tuple) else getattr(X, "shape", ())[:1] == (0,)
 
 
+def on_host(X: Any) -> Any:
+    """A torch tensor, or a list of them, as NumPy's. Anything else passes through."""
+    if isinstance(X, list | tuple) and len(X) and is_torch_array(X[0]):
+        return [on_host(each) for each in X]
+    if not is_torch_array(X):
+        return X
+    X = X.detach().cpu()
+    return (X.float() if X.is_floating_point() and X.element_size() < 4 else X).numpy()
+
+
 def flattened(X: Any) -> Any:
     """Images as rows of pixels. Tables pass through."""
+    X = on_host(X)
     if isinstance(X, list | tuple) and len(X) and np.ndim(X[0]) > 1:
         X = np.asarray(X)
     return np.reshape(np.asarray(X), (len(X), -1)) if getattr(X, "ndim", 2) > 2 else X

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
+
+from ..transport.intrinsics import compiled
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ class Trees:
             raise ValueError("a tree points outside itself")
 
 
-@numba.njit(cache=True, nogil=True)
+@partial(compiled, options={})
 def _sum(
     rows: NDArray,
     roots: NDArray,

@@ -35,6 +35,7 @@ def solve(
     unbalanced: float | tuple[float, float] | None = None,
     regularizer: Regularizer | None = None,
     step: float | None = None,
+    warn: bool = True,
 ) -> Solution:
     """Find the regularized optimal transport plan from one cloud of points to another.
 
@@ -81,6 +82,8 @@ def solve(
         A further term of F.
     step : float
         The paper's constant step α, in place of the steps that forward-backward chooses.
+    warn : bool
+        Whether to warn of a solution that falls short of `tol`.
 
     Returns
     -------
@@ -120,7 +123,7 @@ def solve(
             regularizer=regularizer,
         )
         solution = descend(problem, make_solver, tol, max_iter, started)
-    if not solution.converged:
+    if warn and not solution.converged:
         from sklearn.exceptions import ConvergenceWarning
 
         resolved = solution._problem.resolved

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
@@ -10,8 +11,15 @@ from llvmlite import ir
 from numba import extending
 
 OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy"}
-compiled = numba.njit(nogil=True, cache=True, **OPTIONS)
 intrinsic: Any = extending.intrinsic
+
+
+def compiled(function: Callable[..., Any], options: dict[str, Any] = OPTIONS) -> Any:
+    """Cached on disk, unless neither the install nor the user's home can be written to."""
+    dispatcher = numba.njit(function, nogil=True, **options)
+    with suppress(RuntimeError):
+        dispatcher.enable_caching()
+    return dispatcher
 
 
 @intrinsic
