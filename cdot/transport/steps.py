@@ -12,7 +12,7 @@ RIDGE = 1e-6
 def lift(potential: Array, absorbed: Array) -> tuple[Array, Array]:
     """The column scaling that a kernel lacks, and the largest size of its logarithm."""
     xp, missing = namespace(potential), potential - absorbed
-    return xp.exp(xp.clip(missing, max=700.0)), abs(missing).max()
+    return xp.exp(xp.clip(missing, None, 700.0)), abs(missing).max()
 
 
 def appraise(
@@ -35,7 +35,7 @@ def tilt(weights: Array, values: Array, temperature: float) -> tuple[Array, Arra
     tilted, loss = weights * xp.exp(exponents), weights @ xp.expm1(exponents)
     total = tilted.sum()
     # A high temperature would magnify the rounding of a total near 1.
-    log_total = xp.where(loss > -0.5, xp.log1p(xp.clip(loss, min=-0.5)), xp.log(total))
+    log_total = xp.where(loss > -0.5, xp.log1p(xp.clip(loss, -0.5, None)), xp.log(total))
     return tilted / total, least - temperature * log_total
 
 
@@ -77,4 +77,4 @@ def extrapolate(
     products = changes[0, :known] @ ((image - point) * weights)
     correction = xp.linalg.solve(gram[:known, :known], products) @ changes[1, :known]
     length = abs(correction).max()
-    return image - correction * (radius / xp.clip(length, min=radius)), length
+    return image - correction * (radius / xp.clip(length, radius, None)), length
