@@ -47,7 +47,7 @@ $(DEMO)/installed: setup.cfg pyproject.toml
 # Each dependency at the lowest version that setup.cfg allows.
 $(LOWEST)/installed: setup.cfg pyproject.toml
 	$(PYTHON) -m venv $(LOWEST)
-	sed -n '/^install_requires/,/^$$/s/>=/==/p' setup.cfg > $(LOWEST)/pins.txt
+	sed -n '/^install_requires/,/^$$/s/>=/==/p; /polars/s/>=/==/p' setup.cfg > $(LOWEST)/pins.txt
 	$(LOWEST)/bin/python -m pip install --quiet --no-compile --constraint $(LOWEST)/pins.txt \
 		--editable . hypothesis polars pytest pytest-xdist
 	touch $@

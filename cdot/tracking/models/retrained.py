@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..classifier import N_TREES, Ensemble, Labelled
+from ..sampling import stratified_sample
+from ..source import Source
 from .base import DriftModel, Hypothesis, Query, Step
 
 
@@ -39,10 +41,18 @@ class Retrained(DriftModel):
             source.ensemble.encoded_proba(taught.features).argmax(axis=1) == taught.labels,
             weights=taught.weights,
         )
-        weights = source.row_weights * max(holds, 0.1) ** 4
-        original = Labelled(encode(source.values), source.labels, weights)
+        original = _thinned(source, max(holds, 0.1) ** 4)
         ensemble = source.ensemble.retrained(original + taught, 25 if step.is_trial else N_TREES)
         return Hypothesis(cls(taught, ensemble), -np.inf)
 
     def proba(self, query: Query) -> NDArray:
         return self.ensemble.proba(query.rows)
+
+
+def _thinned(source: Source, share: float) -> Labelled:
+    """A share of the source's rows. Small weights would not do: a full-grown tree fits every row."""
+    size = round(share * len(source.labels))
+    kept = stratified_sample(source.labels, size, np.random.default_rng(0))
+    labels = source.labels[kept]
+    weights = share * len(source.labels) * (source.shares / np.bincount(labels))[labels]
+    return Labelled(source.ensemble.encoding(source.values[kept]), labels, weights)

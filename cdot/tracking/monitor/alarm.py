@@ -14,6 +14,7 @@ from scipy.stats import binom, rankdata
 from sklearn.metrics.pairwise import pairwise_distances_argmin
 
 from ..models import Step
+from ..models.covariate_shift import CovariateShift
 from ..models.moving_mixture import Motion, MovingMixture
 from ..models.recalibration import Recalibration
 from ..source import Source
@@ -75,6 +76,9 @@ class Watch:
             alarm = self._jump(step, deformation, shift) if is_tracking else None
             if is_tracking or not (self.n_steps or leader in UNMOVED):
                 alarm = alarm or self._misfit(nearest)
+            if alarm and {leader, last.belief.leader} <= {*UNMOVED, CovariateShift.name}:
+                # The answers rest on no earlier batch, so a mistake cannot be carried on.
+                return watch, Doubt(AT_RISK, alarm, ADVICE)
             if alarm:
                 velocity = last.momentum.velocity * last.momentum.is_proven
                 anchor = np.array([last.mixture.means + velocity, velocity])
