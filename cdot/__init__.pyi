@@ -2,7 +2,10 @@ from . import benchmark as benchmark
 from . import datasets as datasets
 from . import plot as plot
 from .benchmark.backtesting import BacktestResult as BacktestResult
+from .benchmark.backtesting import FleetBacktestResult as FleetBacktestResult
 from .benchmark.backtesting import backtest as backtest
+from .fleet import Fleet as Fleet
+from .fleet import FleetWarning as FleetWarning
 from .tracking import CDOT as CDOT
 from .tracking import SequenceResult as SequenceResult
 from .tracking import StepReport as StepReport

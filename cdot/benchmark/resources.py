@@ -1,25 +1,12 @@
-"""Limiting the threads of a run, and watching its memory."""
+"""Watching the memory of a run."""
 
-import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 import psutil
-from threadpoolctl import threadpool_limits
 
 SAMPLE_SECONDS = 0.01
-
-
-@contextmanager
-def limited_threads(n_threads: int) -> Iterator[None]:
-    """Sums round differently on different numbers of threads, so every run fixes the number."""
-    with ExitStack() as undo:
-        if torch := sys.modules.get("torch"):
-            undo.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(n_threads)
-        undo.enter_context(threadpool_limits(n_threads))
-        yield
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import json
 import re
-import threading
 import traceback
 import warnings
 from dataclasses import dataclass
@@ -14,10 +13,11 @@ import joblib
 from cdot.datasets.catalogue import Dataset
 from cdot.datasets.files import Folder
 from cdot.datasets.stream import Stream
+from cdot.workers import limited_threads
 
 from .method import Method
 from .provenance import describe_stream, plain, versions
-from .resources import limited_threads, watching_memory
+from .resources import watching_memory
 from .runner import Scores, evaluate
 
 Record = dict[str, Any]
@@ -25,9 +25,6 @@ Record = dict[str, Any]
 RECORD_FORMAT = 1
 WARNINGS_KEPT = 10
 
-# Thread limits, warning filters, memory and torch's generator all belong to the process, so the
-# threads of a Dask worker take turns.
-_one_at_a_time = threading.Lock()
 # The stream that this process built last, which the next method of the sweep will want too.
 _held: dict[tuple[str, str, int], tuple[Stream, Record]] = {}
 
@@ -74,18 +71,17 @@ class Run:
 
 def execute(run: Run, saved: Record | None = None) -> Record:
     """Return the record of a run: `saved`, if it came from the same data and library versions."""
-    with _one_at_a_time:
-        try:
-            stream, protocol = _stream_for(run)
-            record = run.header() | {"protocol": protocol, "versions": versions()}
-            if saved and saved.get("status") == "ok" and saved | record == saved:
-                return saved | {"resumed": True}
-            if not run.method.accepts(stream):
-                wanted = "tables" if stream.has_images else "images"
-                return record | {"status": "skipped", "error": f"It takes only {wanted}."}
-            return record | _measure(run, stream)
-        except (Exception, SystemExit) as error:
-            return run.failure(error)
+    try:
+        stream, protocol = _stream_for(run)
+        record = run.header() | {"protocol": protocol, "versions": versions()}
+        if saved and saved.get("status") == "ok" and saved | record == saved:
+            return saved | {"resumed": True}
+        if not run.method.accepts(stream):
+            wanted = "tables" if stream.has_images else "images"
+            return record | {"status": "skipped", "error": f"It takes only {wanted}."}
+        return record | _measure(run, stream)
+    except (Exception, SystemExit) as error:
+        return run.failure(error)
 
 
 def release_stream() -> None:

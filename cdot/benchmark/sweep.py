@@ -6,18 +6,19 @@ import re
 import uuid
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from cdot.datasets.catalogue import Dataset, NameOrPath, as_dataset, by_title, get_dataset
 from cdot.datasets.files import Folder
 from cdot.datasets.stream import Stream
+from cdot.workers import Workers
 
 from .provenance import code_digest
 from .registry import as_method, get_method
 from .results import Results, write_atomically
-from .run import Record, Run
-from .workers import on_cluster, on_this_machine
+from .run import Record, Run, execute, release_stream
 
 # Names go into CSV and Markdown, where none may read as a formula or as markup.
 VALID_NAME = re.compile(r"\w[\w .,:=+()/%-]*")
@@ -50,8 +51,9 @@ def run_benchmark(
     seeds = list(range(seeds) if isinstance(seeds, int) else dict.fromkeys(map(int, seeds)))
     if not seeds or min(seeds) < 0:
         raise ValueError("There must be at least one seed, and none below 0.")
-    if jobs == 0 or threads < 1:
-        raise ValueError("jobs must not be 0, and threads must be at least 1.")
+    if threads < 1:
+        raise ValueError("threads must be at least 1.")
+    workers = Workers(jobs, scheduler)
     if not isinstance(datasets, Mapping):
         datasets = by_title([datasets] if isinstance(datasets, str | os.PathLike) else datasets)
     recipes = _by_name(datasets, "data set", get_dataset, as_dataset)
@@ -66,11 +68,10 @@ def run_benchmark(
     ]
     store = _Store(out)
     records: dict[int, Record] = {}
-    tasks = {index: (run, store.read(run)) for index, run in enumerate(runs)}
-    with closing(
-        on_cluster(tasks, scheduler) if scheduler else on_this_machine(tasks, jobs)
-    ) as done:
-        for index, record in done:
+    tasks = [partial(execute, run, store.read(run)) for run in runs]
+    with closing(workers.run(range(len(runs)), tasks.__getitem__, release_stream)) as done:
+        for index, result in done:
+            record = runs[index].failure(result) if isinstance(result, Exception) else result
             store.write(runs[index], record)
             records[index] = record
             on_record(record)

@@ -2,25 +2,29 @@
 
 import warnings
 from collections.abc import Hashable, Sequence
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
-from rich.console import Console
-from rich.progress import Progress
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.frozen import FrozenEstimator
 
 from cdot.datasets.frames import feature_columns, frame_periods
 from cdot.datasets.history import History, identifiers
+from cdot.fleet.devices import split_frame
 from cdot.tables.table import counted, listed
 from cdot.tracking import CDOT, TrackingWarning
 from cdot.tracking.features import as_pandas
+from cdot.tracking.filters import keeping_filters
+from cdot.workers import Workers
 
 from .advice import Comparison, Outcome
+from .fleets import backtest_each
 from .metrics import METRICS, defined
+from .progress import progress_bar
 from .replay import Record, Replay
 from .result import ESTIMATES, BacktestResult
 
@@ -47,6 +51,9 @@ def backtest(
     metric: str | None = None,
     min_gain: float = 0.01,
     progress: bool = True,
+    by: Hashable | None = None,
+    jobs: int = -1,
+    scheduler: str | None = None,
     **options: Any,
 ) -> BacktestResult:
     """Replay a labelled history with its later labels hidden, to see if adapting would have helped.
@@ -71,9 +78,26 @@ def backtest(
         has over 80% of the rows.
     min_gain : the least gain that is worth a costlier method. 0.01 is one point.
     progress : whether to show a bar, in a terminal or a notebook.
+    by : the column that names each device. Each is then tested on its own history, and the result
+        is a `FleetBacktestResult`.
+    jobs, scheduler : with `by`, the number of processes (-1 for one a core), or a Dask cluster.
     **options : other parameters of `CDOT`, such as ``drifting``.
     """
     _check(frame, classifier, source_periods, n_labels, metric, min_gain)
+    if by is not None:
+        frame, workers = as_pandas(frame), Workers(jobs, scheduler)
+        feature_columns(frame, label, time, features, ignore)
+        devices, frame = split_frame(frame, by, is_first=True)
+        options |= {"every": every, "batch_size": batch_size, "time_format": time_format}
+        options |= {"classifier": classifier, "features": features, "progress": False}
+        options |= {"source_periods": source_periods, "n_labels": n_labels, "metric": metric}
+        options |= {"min_gain": min_gain, "ignore": [name for name in ignore if name != by]}
+        return backtest_each(
+            devices,
+            lambda name: partial(backtest, frame.iloc[devices[name]], label, time, **options),
+            workers,
+            progress,
+        )
     frame, model, notes = as_pandas(frame), CDOT(classifier=classifier, **options), list[str]()
     n_labels = 0 if model.preset == "paper" else n_labels  # it takes none
     frozen = classifier if isinstance(classifier, FrozenEstimator) else None
@@ -129,22 +153,22 @@ def _without_identifiers(X: pd.DataFrame, order: np.ndarray, notes: list[str]) -
 def _run(
     history: History, model: CDOT, n_labels: int, progress: bool
 ) -> tuple[Replay, list[Outcome], list[Record]]:
-    console = Console(stderr=True)
-    is_shown = progress and (console.is_terminal or console.is_jupyter)
     outcomes, records = [], []
-    with Progress(console=console, transient=True, disable=not is_shown) as bar:
-        task = bar.add_task("Back-testing", total=1 + len(history.periods))
-        with warnings.catch_warnings(action="ignore", category=TrackingWarning):  # in the table
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            # Scaling warns of a column that is empty for a whole period.
-            warnings.filterwarnings("ignore", "invalid value encountered", RuntimeWarning)
-            warnings.filterwarnings("ignore", "X has feature names")  # the notes list them in order
-            replay = Replay(history, model, n_labels)
-            bar.advance(task)
-            for outcome, rows in replay.periods():
-                outcomes.append(outcome)
-                records += rows
-                bar.advance(task)
+    with (
+        progress_bar(1 + len(history.periods), progress) as advance,
+        keeping_filters(),
+        warnings.catch_warnings(action="ignore", category=TrackingWarning),  # it is in the table
+    ):
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        # Scaling warns of a column that is empty for a whole period.
+        warnings.filterwarnings("ignore", "invalid value encountered", RuntimeWarning)
+        warnings.filterwarnings("ignore", "X has feature names")  # the notes list them in order
+        replay = Replay(history, model, n_labels)
+        advance()
+        for outcome, rows in replay.periods():
+            outcomes.append(outcome)
+            records += rows
+            advance()
     return replay, outcomes, records
 
 

@@ -1,6 +1,7 @@
 """The back-test's HTML report."""
 
 from collections.abc import Callable
+from typing import Any
 
 import pandas as pd
 from markupsafe import Markup
@@ -9,8 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from cdot.pages import embed, render
+from cdot.pages.ranking import ranking_chart
 from cdot.plot.style import INK, PALETTE, SLATE, STATUS_COLOURS, is_narrow, plain
 
+from .fleets import FleetBacktestResult
 from .methods import FEW_LABELS, RETRAINING, STANDARDISING, TRACKING, UNADAPTED
 from .metrics import METRICS
 from .result import BacktestResult
@@ -34,11 +37,7 @@ def page(result: BacktestResult, title: str) -> str:
     covered = checked["accuracy"].between(checked["estimate_low"], checked["estimate_high"])
     return render(
         "backtest.html",
-        title=title,
-        result=result,
-        metric=metric,
-        summary=result.summary.to_dict("index"),
-        cells=result.cells(),
+        **_context(result, title),
         periods=list(zip(tracked.itertuples(), scores.to_numpy().tolist(), strict=True)),
         n_rows=tracked["rows"].sum(),
         n_checked=len(checked),
@@ -46,6 +45,26 @@ def page(result: BacktestResult, title: str) -> str:
         scores_chart=_chart(_draw_scores, scores, tracked["period"], metric),
         estimates_chart=_chart(_draw_estimates, tracked, tracked["period"], "accuracy"),
     )
+
+
+def fleet_page(result: FleetBacktestResult, title: str) -> str:
+    return render(
+        "fleet_backtest.html",
+        **_context(result, title),
+        chart=ranking_chart(result.devices.loc[result.devices.index.isin(result.results)]),
+        device_cells=result.device_cells(),
+        n_checked=result.table["estimated_accuracy"].count(),
+    )
+
+
+def _context(result: BacktestResult, title: str) -> dict[str, Any]:
+    return {
+        "title": title,
+        "result": result,
+        "metric": METRICS[result.metric],
+        "summary": result.summary.to_dict("index"),
+        "cells": result.cells(),
+    }
 
 
 def _chart(

@@ -39,6 +39,8 @@ class BacktestResult:
     recommended: str
     metric: str
     notes: list[str]
+    _comparison: Comparison
+    _n_labels: int
 
     @classmethod
     def of(
@@ -57,7 +59,9 @@ class BacktestResult:
         labels = table.groupby("method")["labels"].sum()
         summary = means[metrics].join([gains, labels, means["estimate_error"]])
         recommended, advice = advise(comparison, means[comparison.metric], n_labels)
-        return cls(table, summary, advice, recommended, comparison.metric, notes)
+        return cls(
+            table, summary, advice, recommended, comparison.metric, notes, comparison, n_labels
+        )
 
     def cells(self) -> pd.DataFrame:
         """The summary as text, with accuracies in per cent and gains in points."""
@@ -79,10 +83,13 @@ class BacktestResult:
 
     def save_report(self, path: str | os.PathLike, title: str = "Back-test") -> None:
         """Write one HTML page, with the advice first."""
+        with replacing(path) as file:
+            file.write(self._page(title).encode())
+
+    def _page(self, title: str) -> str:
         from .page import page
 
-        with replacing(path) as file:
-            file.write(page(self, title).encode())
+        return page(self, title)
 
     def __repr__(self) -> str:
         return "\n".join([*self.notes, "", self.cells().to_string(), "", self.advice])

@@ -1,0 +1,5 @@
+"""Many devices, each with its own track. `tracks` has what `Fleet` and `cdot adapt --by` share."""
+
+from .estimator import Fleet, FleetWarning
+
+__all__ = ["Fleet", "FleetWarning"]

@@ -1,0 +1,107 @@
+"""A fleet's file: a zip archive of `fleet.json`, the shared source and each device's model.
+
+The models are as `packing` leaves them: arrays and JSON, with no pickle. A device's entry is named
+by its position in the header, and never by its name. Files of every format must open in every
+later release: to change what is saved, raise FORMAT and convert the older ones.
+"""
+
+import json
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+from zipfile import ZipFile, ZipInfo, is_zipfile
+
+import numpy as np
+
+from ..files import replacing
+from ..tracking import CDOT, Settings
+from ..tracking.storage import _DAMAGE
+from .standing import Standing
+from .tracks import Tracks
+
+FORMAT = 1
+HEADER, SOURCE = "fleet.json", "source"
+CODE = ("classifier", "transformer")
+
+
+def holds_a_fleet(path: str | os.PathLike) -> bool:
+    if not is_zipfile(path):
+        return False
+    with ZipFile(path) as archive:
+        return HEADER in archive.namelist()
+
+
+def write(path: str | os.PathLike, tracks: Tracks) -> None:
+    names = sorted(tracks.standings)
+    parameters = tracks.template.get_params(deep=False)
+    header = {
+        "cdot_fleet_format": FORMAT,
+        "by": tracks.by,
+        "code": [name for name in CODE if parameters.pop(name) is not None],
+        "parameters": parameters,
+        "options": tracks.options,
+        "source_classes": tracks.source_classes,
+        "devices": [[name, asdict(tracks.standings[name])] for name in names],
+    }
+    with replacing(path) as file, ZipFile(file, "w") as archive:
+        archive.writestr(ZipInfo(HEADER), json.dumps(header, default=_plain))
+        if tracks.source is not None:
+            archive.writestr(ZipInfo(SOURCE), tracks.source)
+        for position, name in enumerate(names):
+            archive.writestr(ZipInfo(f"devices/{position}"), tracks.saved.get(name) or b"")
+
+
+def read(path: str | os.PathLike, classifier: Any = None, transformer: Any = None) -> Tracks:
+    code = {"classifier": classifier, "transformer": transformer}
+    with Path(path).open("rb") as file:
+        try:
+            archive = ZipFile(file)
+            header = json.loads(archive.read(HEADER))
+            is_known = (version := header["cdot_fleet_format"]) <= FORMAT
+            tracks = _restored(archive, header, code) if is_known else None
+        except _DAMAGE as error:
+            raise ValueError(
+                f"{path} is not a saved fleet, or it is truncated or damaged ({error})."
+            ) from error
+    if tracks is None:
+        raise ValueError(
+            f"{path} was saved in fleet format {version} by a newer cdot. This one reads up to "
+            f"format {FORMAT}: upgrade it."
+        )
+    if header["code"] != [name for name in CODE if code[name] is not None]:
+        needed = " and ".join(f"{name}=" for name in header["code"]) or "neither"
+        raise ValueError(
+            f"{path} holds no classifier or transformer of yours, so Fleet.load must be given "
+            f"those that it had. It needs {needed}."
+        )
+    return tracks
+
+
+def _restored(archive: ZipFile, header: dict[str, Any], code: dict[str, Any]) -> Tracks:
+    parameters = header["parameters"]
+    if parameters["settings"] is not None:
+        saved = parameters["settings"].items()
+        parameters["settings"] = Settings(**{k: _frozen(value) for k, value in saved})
+    source = archive.read(SOURCE) if header["source_classes"] else None
+    template = CDOT(**parameters, **code)
+    tracks = Tracks(header["by"], template, source, header["source_classes"], header["options"])
+    for position, (name, standing) in enumerate(header["devices"]):
+        tracks.standings[name] = Standing(**standing)
+        tracks.saved[name] = archive.read(f"devices/{position}")
+    return tracks
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(value) if isinstance(value, list) else value
+
+
+def _plain(value: Any) -> Any:
+    """What JSON has no form for. A generator of random numbers is not kept, as in `CDOT.save`."""
+    if isinstance(value, Settings):
+        return asdict(value)
+    if isinstance(value, np.random.RandomState):
+        return None
+    if isinstance(value, np.generic):
+        return value.item()
+    return list(value) if np.iterable(value) else str(value)
