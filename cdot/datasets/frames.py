@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from ..tables.numbers import read_numbers
+from ..tables.table import as_text
 from .files import Folder, data_folder, reading
 from .periods import Period, split_periods
 from .stream import Stream, from_batches
@@ -131,8 +133,10 @@ def public_table(name: str, folder: Folder = None, *, random_state: int | None =
 
 
 def _numbers(column: pd.Series) -> np.ndarray:
-    numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
-    bad = ~np.isfinite(numbers) | (column.dtype.kind in "mM")
+    numbers = read_numbers(column, ".")[0]
+    bad = ~np.isfinite(numbers)
+    if column.dtype.kind not in "biuf":  # no option says here what the comma of 1,234 is
+        bad |= as_text(column).str.contains(",", regex=False).to_numpy(bool)
     if bad.any():
         raise ValueError(
             f"Row {bad.argmax() + 1} of feature column {column.name!r} holds "

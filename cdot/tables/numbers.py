@@ -1,6 +1,5 @@
 """Numbers as people write them: 1234.5, 1,234.5, 1.234,5 and 1 234,5."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
@@ -23,7 +22,8 @@ def decimal_mark(columns: list[pd.Series], separator: str) -> str:
     if not has_commas and separator != ";":
         return "."
     unclear = []
-    for text in _heads_first(texts):
+    # The first rows nearly always settle the question.
+    for text in [t.iloc[:1000] for t in texts] + [t for t in texts if len(t) > 1000]:
         point, comma = (text.str.strip().str.fullmatch(_number(mark)) for mark in ".,")
         if (point != comma).any():
             return "." if (point & ~comma).sum() >= (comma & ~point).sum() else ","
@@ -39,10 +39,10 @@ def read_numbers(column: pd.Series, decimal: str) -> tuple[np.ndarray, np.ndarra
     values = np.full(len(column), np.nan)
     foreign = np.zeros(len(column), dtype=bool)
     if column.dtype == object:
-        native = np.array([isinstance(cell, int | float) for cell in column])
+        native = np.array([isinstance(cell, int | float) for cell in column], bool)
         values[native] = column[native]
         values[~native], foreign[~native] = _parse(as_text(column[~native]), decimal)
-    elif column.dtype.kind in "biuf" or pa.types.is_decimal(column.dtype.pyarrow_dtype):
+    elif pd.api.types.is_numeric_dtype(column) or column.dtype.kind == "b":
         values = _floats(pa.array(column))
     else:
         values, foreign = _parse(as_text(column), decimal)
@@ -79,8 +79,3 @@ def _typed_cells(column: pd.Series) -> pd.Series:
     if column.dtype == object:
         return as_text(column[[isinstance(cell, str) for cell in column]])
     return as_text(column) if is_text(column) else pd.Series([], dtype=TEXT)
-
-
-def _heads_first(texts: list[pd.Series]) -> Iterable[pd.Series]:
-    """The first rows nearly always settle the question."""
-    return [text.iloc[:1000] for text in texts] + [text for text in texts if len(text) > 1000]

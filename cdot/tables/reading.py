@@ -1,246 +1,140 @@
-"""Reading CSV, TSV, xlsx and Parquet. Cells stay as they are: nothing is parsed here."""
+"""From files to one table. Cells stay as they are: nothing is parsed here."""
 
-import csv
-import warnings
-import zipfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
-from itertools import chain, islice, zip_longest
+import gzip
+import io
+import re
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .options import Options, Progress
-from .table import TEXT, Dialect, Table, as_text, fold, listed, refuse, spelt
+from .delimited import read_text
+from .options import STANDARD_STREAM, Options, Progress
+from .table import ROWS_A_FILE, Table, check_shape, check_size, fold, unpacking
+from .workbook import read_workbook
 
-FORMATS = {".csv": "text", ".tsv": "text", ".txt": "text", ".xlsx": "xlsx", ".parquet": "parquet"}
-SEPARATORS = ",;\t|"
-HEAD_ROWS = 100
-CHUNK_CELLS = 100_000
 MAX_TEXT_BYTES = 4 * 10**9
-MAX_WORKBOOK_BYTES = 10**9
-MAX_CELLS = 5 * 10**8
-MAX_COLUMNS = 16_000
+OTHER_FORMATS = r"(?i)\.(xls[mb]?|ods|json|html|feather|zip|bz2|xz|zst|(xlsx|parquet)\.gz)$"
 
 
 def format_of(path: Path) -> str:
-    if (found := FORMATS.get(path.suffix.lower())) is None:
-        raise ValueError(f"The name of a table must end in {', '.join(FORMATS)}; {path} does not.")
-    return found
+    if re.search(OTHER_FORMATS, path.name):
+        raise ValueError(f"A table is text such as .csv, or .xlsx or .parquet; {path} is not.")
+    return {".xlsx": "xlsx", ".parquet": "parquet"}.get(path.suffix.lower(), "text")
 
 
 def read(options: Options, wanted: list[str], progress: Progress) -> Table:
-    """Read the table whose header has the `wanted` names. Titles and empty rows are left out."""
-    path, keys = options.tables[0], {fold(name) for name in wanted}
-    if not path.is_file():
-        raise FileNotFoundError(f"There is no file {path}.")
-    kind = format_of(path)
-    if not path.stat().st_size:
-        raise ValueError(f"{path} is empty.")
-    if kind == "text":
-        table = _read_text(path, options.encoding, keys, progress)
-    elif kind == "xlsx":
-        table = _read_workbook(path, options.sheet, keys, progress)
-    else:
-        table = _read_parquet(path)
+    """Read the tables whose headers have the `wanted` names, and join them."""
+    tables, keys = [], {fold(name) for name in wanted}
+    for position, path in enumerate(options.tables):
+        kind, name = format_of(path), "Standard input" if path == STANDARD_STREAM else path
+        if path != STANDARD_STREAM and not path.exists():
+            raise FileNotFoundError(f"There is no file {path}.")
+        if path in options.tables[:position]:
+            raise ValueError(f"{name} is named twice.")
+        try:
+            tables.append(_read_one(path, kind, options, keys, progress))
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from error
+        check_shape(sum(len(table.row_numbers) for table in tables), len(tables[0].columns))
+    return _joined(tables, options) if len(tables) > 1 else tables[0]
+
+
+def _read_one(path: Path, kind: str, options: Options, keys: set[str], tell: Progress) -> Table:
+    with ExitStack() as stack:
+        file: Any = sys.stdin.buffer
+        if path != STANDARD_STREAM:
+            file = stack.enter_context(path.open("rb"))
+        if path == STANDARD_STREAM or not file.seekable():
+            pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
+            while file.tell() <= MAX_TEXT_BYTES and file.write(pipe.read(2**20)):
+                pass
+        if not (size := file.seek(0, io.SEEK_END)):
+            raise ValueError("The file is empty.")
+        file.seek(0)
+        if kind == "text":
+            table = _read_text(file, options, keys, lambda: tell("Reading", file.tell() / size))
+        else:
+            table = read_workbook(file, options.sheet, keys) if kind == "xlsx" else _parquet(file)
     if not table.columns or table.row_numbers.empty:
-        raise ValueError(f"{path} has no rows below a header.")
+        raise ValueError("There are no rows below a header.")
     return table
 
 
-def _read_text(path: Path, encoding: str, keys: set[str], progress: Progress) -> Table:
-    size = path.stat().st_size
-    _within_limit(size, MAX_TEXT_BYTES, "bytes")
-    with _decoding(path, encoding), path.open(encoding=encoding, newline="") as file:
-        lines = list(islice(file, HEAD_ROWS)) or [""]
-        mark = "\ufeff" * lines[0].startswith("\ufeff")
-        lines[0] = lines[0].removeprefix(mark)
-        separator = max(SEPARATORS, key=lambda s: _find_header(_split(lines, s), keys)[0])
-        head = _split(lines, separator)
-        top = _find_header(head, keys)[1]
-        spaced = bool(head) and all(name.startswith(" ") for name in head[top][1:] if name)
-        reader = csv.reader(
-            chain(lines, file), delimiter=separator, skipinitialspace=spaced, strict=True
-        )
-        rows = islice(_naming_bad_rows(reader), top, None)
-        header = next(rows, [])
-        raw: Any = file.buffer
-        columns = _text_columns(rows, len(header), lambda: progress("Reading", raw.tell() / size))
-    newline = "\r\n" if lines[0].endswith("\r\n") else "\n"
-    return Table(_framed(header, columns, top), Dialect(separator, newline, encoding, mark))
-
-
-@contextmanager
-def _decoding(path: Path, encoding: str) -> Iterator[None]:
+def _read_text(file: Any, options: Options, keys: set[str], tick: Callable[[], None]) -> Table:
+    if file.peek().startswith(b"\x1f\x8b"):
+        file = gzip.GzipFile(fileobj=file, mode="rb")
+    with unpacking("a text file"):  # gzip unpacks this far, and keeps none of it
+        size = file.seek(MAX_TEXT_BYTES) * len(file.read(1))
+    check_size(size + 1, MAX_TEXT_BYTES, "bytes")
+    file.seek(0)
+    encoding = options.encoding or "utf-8"
     try:
-        yield
+        with io.TextIOWrapper(file, encoding, newline="") as text:
+            return read_text(text, keys, tick)
     except UnicodeError as error:
         raise ValueError(
-            f"{path} is not {encoding} text. Name its encoding, as in --encoding cp1252 "
+            f"It is not {encoding} text. Name its encoding, as in --encoding cp1252 "
             "(Excel's CSV in western languages) or --encoding utf-16 (its Unicode text)."
         ) from error
     except LookupError as error:
         raise ValueError(f"--encoding: {error}.") from error
 
 
-def _split(lines: list[str], separator: str) -> list[list[str]]:
-    rows: list[list[str]] = []
-    with suppress(csv.Error):
-        rows.extend(csv.reader(lines, delimiter=separator))
-    return rows
-
-
-def _naming_bad_rows(reader: Any) -> Iterator[list[str]]:
-    line = 0
-    try:
-        for row in reader:
-            yield row
-            line = reader.line_num
-    except csv.Error as error:
-        raise ValueError(
-            f"The row that starts on line {line + 1} cannot be split into cells ({error}). "
-            "Is a quotation mark left open?"
-        ) from error
-
-
-def _text_columns(rows: Iterator[list[str]], width: int, tick: Callable[[], None]) -> list[Any]:
-    """Rows become Arrow columns a chunk at a time: as Python strings they take five times more."""
-    _within_limit(width, MAX_COLUMNS, "columns")
-    chunks, n_rows = [], 0
-    while chunk := list(islice(rows, max(500, CHUNK_CELLS // (width or 1)))):
-        chunks.append(pa.array(chunk, pa.list_(pa.large_string())))
-        n_rows, width = n_rows + len(chunk), max(width, *map(len, chunk))
-        _within_limit(width, MAX_COLUMNS, "columns")
-        _within_limit(n_rows * width, MAX_CELLS, "cells")
-        tick()
-    pieces: list[list[pa.Array]] = [[] for _ in range(width)]
-    while chunks:
-        cells = chunks.pop(0)
-        offsets = cells.offsets.to_numpy()
-        for position, column in enumerate(pieces):
-            places = offsets[:-1] + position
-            column.append(cells.values.take(pa.array(places, mask=places >= offsets[1:])))
-    return [pd.array(pa.chunked_array(column, pa.large_string()), TEXT) for column in pieces]
-
-
-def _read_workbook(path: Path, sheet: str | None, keys: set[str], progress: Progress) -> Table:
-    from openpyxl import load_workbook
-
-    with _unpacking(path, "an xlsx workbook"), zipfile.ZipFile(path) as archive:
-        size = sum(entry.file_size for entry in archive.infolist())
-    _within_limit(size, MAX_WORKBOOK_BYTES, "bytes once unpacked")
-    with _unpacking(path, "an xlsx workbook"):
-        book = load_workbook(path, read_only=True, data_only=True)
-    with closing(book):
-        lengths = {page.title: page.max_row or 1 for page in book.worksheets}
-        heads = {name: list(islice(_cells(path, book[name]), HEAD_ROWS)) for name in lengths}
-        sheet = _choose_sheet(heads, sheet, keys)
-        rows, width = [], 0
-        for row in _cells(path, book[sheet]):
-            rows.append(row)
-            width = max(width, len(row))
-            if len(rows) % 1000 == 0:
-                _within_limit(len(rows) * width, MAX_CELLS, "cells")
-                progress("Reading", len(rows) / lengths[sheet])
-    top = _find_header(heads[sheet], keys)[1]
-    _within_limit(width, MAX_COLUMNS, "columns")
-    columns = [np.array(cells, dtype=object) for cells in zip_longest(*rows[top:])]
-    header = [spelt(column[0]) for column in columns]
-    return Table(_framed(header, [column[1:] for column in columns], top))
-
-
-def _cells(path: Path, sheet: Any) -> Iterator[list[Any]]:
-    with _unpacking(path, "an xlsx workbook"):
-        sheet.reset_dimensions()  # some programs record wrong ones
-        for cells in sheet.iter_rows(values_only=True):
-            row = list(cells)
-            while row and row[-1] is None:
-                row.pop()
-            yield row
-
-
-def _choose_sheet(heads: dict[str, list[Any]], asked: str | None, keys: set[str]) -> str:
-    if asked is None:
-        matches = {name: _find_header(head, keys)[0][0] for name, head in heads.items() if head}
-        found = [name for name in matches if matches[name] == max(matches.values())]
-    else:
-        found = [name for name in heads if fold(name) == fold(asked)]
-    if len(found) != 1:
-        raise ValueError(f"Name the sheet that has the table with --sheet: {listed(heads)}.")
-    return found[0]
-
-
-def _read_parquet(path: Path) -> Table:
-    with _unpacking(path, "a Parquet file"):
-        size = pq.read_metadata(path)
-    _within_limit(size.num_columns, MAX_COLUMNS, "columns")
-    _within_limit(size.num_rows * size.num_columns, MAX_CELLS, "cells")
-    with _unpacking(path, "a Parquet file"), pq.ParquetFile(path) as file:
-        cells = file.read()
+def _parquet(file: Any) -> Table:
+    pd.io.parquet.get_engine("pyarrow")  # which teaches Arrow pandas' periods and intervals
+    with unpacking("a Parquet file"):
+        stored = pq.ParquetFile(file)
+    check_shape(stored.metadata.num_rows, stored.metadata.num_columns)
+    with unpacking("a Parquet file"):
+        cells = stored.read()
+        fields = [field.with_type(_supported(field.type)) for field in cells.schema]
+        cells = cells.cast(pa.schema(fields, cells.schema.metadata))
     index = pd.RangeIndex(1, len(cells) + 1, name="row")
-    columns = [
-        pd.Series(pd.arrays.ArrowExtensionArray(column), index, name=name)
-        for name, column in zip(cells.column_names, cells.columns, strict=True)
+    arrays = [
+        c.to_pandas().array if "pandas." in str(c.type)[:17] else pd.arrays.ArrowExtensionArray(c)
+        for c in cells.columns
     ]
+    columns = [pd.Series(a, index, name=f.name) for a, f in zip(arrays, fields, strict=True)]
     return Table(columns, schema=cells.schema)
 
 
-@contextmanager
-def _unpacking(path: Path, kind: str) -> Iterator[None]:
-    """The libraries raise errors of every type on a damaged file, and warn about its styles."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    except (MemoryError, PermissionError):
-        raise
-    except Exception as error:
-        cause = f"is not {kind}, or it is damaged or encrypted ({error})"
-        raise ValueError(f"{path} {cause}.") from error
+def _supported(kind: pa.DataType) -> pa.DataType:
+    """polars stores views and unsigned codes, on which pandas cannot compute."""
+    if pa.types.is_dictionary(kind):
+        codes = kind.index_type if pa.types.is_signed_integer(kind.index_type) else pa.int32()
+        return pa.dictionary(codes, _supported(kind.value_type), kind.ordered)
+    return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(
+        kind, kind
+    )
 
 
-def _find_header(rows: Sequence[Sequence[Any]], keys: set[str]) -> tuple[tuple[int, int], int]:
-    """The merit and position of the first row with the most wanted names, then the most words."""
-
-    def merit(row: Iterable[Any]) -> tuple[int, int]:
-        names = [fold(cell).strip('"') for cell in row if isinstance(cell, str)]
-        return len(keys.intersection(names)), sum(name[:1].isalpha() for name in names)
-
-    merits = [merit(row) for row in rows] or [(0, 0)]
-    return max(merits), merits.index(max(merits))
-
-
-def _framed(header: list[str], cells: list[Any], top: int) -> list[pd.Series]:
-    """Named and numbered columns, less empty rows, and less empty columns that have no name."""
-    if not cells:
-        return []
-    index = pd.RangeIndex(top + 2, top + 2 + len(cells[0]), name="row")
-    pairs = zip(header + [""] * (len(cells) - len(header)), cells, strict=True)
-    columns = [pd.Series(column, index, column.dtype, name) for name, column in pairs]
-    for extra in columns[len(header) :]:
-        problem = "lies beyond the header's last column. Does a cell need quotation marks?"
-        refuse(extra, ~_is_blank(extra), problem)
-    columns = [column for column in columns if column.name.strip() or not _is_blank(column).all()]
-    empty = np.arange(len(index))
-    for column in columns:
-        empty = empty[_is_blank(column.iloc[empty])] if len(empty) else empty
-    if not len(empty):
-        return columns
-    kept = np.delete(np.arange(len(index)), empty)
-    index = index[kept]
-    return [column.iloc[kept].set_axis(index) for column in columns]
-
-
-def _is_blank(column: pd.Series) -> np.ndarray:
-    return (as_text(column).str.strip() == "").to_numpy(bool)
-
-
-def _within_limit(size: int, limit: int, unit: str) -> None:
-    if size > limit:
-        raise ValueError(
-            f"The table is past the limit of {limit:,} {unit}. Leave out columns, or split it by "
-            "time and run the parts in order with --state."
-        )
+def _joined(tables: list[Table], options: Options) -> Table:
+    """One below the other, with the first file's spelling of each name."""
+    paths, columns = options.tables, []
+    rows = [table.row_numbers + k * ROWS_A_FILE for k, table in enumerate(tables)]
+    index = rows[0].append(rows[1:]).rename(tuple(map(str, paths)))
+    optional = {fold(name) for name in ["", options.label or "", *(options.ignore or [])]}
+    names = tables[0].names
+    for table in tables[1:]:
+        known = set(map(fold, names))
+        names += [name for name in table.names if fold(name) not in known]
+    for name in names:
+        parts = [table.find(name) for table in tables]
+        kinds = {part.dtype for part in parts if part is not None}
+        kind = kinds.pop() if len(kinds) == 1 else object
+        for k, part in enumerate(parts):
+            if part is None and fold(name) not in optional:
+                raise ValueError(f"{paths[k]} has no column {name!r}. Add it, or --ignore it.")
+            parts[k] = pd.Series(None, rows[k], kind) if part is None else part.astype(kind)
+        columns.append(pd.concat(parts).set_axis(index).rename(name))
+    notes = [f"{path}: {note}" for path, t in zip(paths, tables, strict=True) for note in t.notes]
+    dialect = tables[0].dialect if all(table.dialect for table in tables) else None
+    return replace(tables[0], columns=columns, dialect=dialect, schema=None, notes=notes)

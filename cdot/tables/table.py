@@ -1,8 +1,10 @@
 """A table as it was saved, and the ways to look into it."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from datetime import datetime
 from difflib import get_close_matches
 from functools import cached_property
@@ -15,6 +17,7 @@ import pyarrow as pa
 TEXT = pd.ArrowDtype(pa.large_string())
 # Row r of the k-th file, counting from 0, has the number k * ROWS_A_FILE + r.
 ROWS_A_FILE = 10**9
+MAX_CELLS, MAX_COLUMNS = 5 * 10**8, 16_000
 
 
 @dataclass(frozen=True)
@@ -32,13 +35,17 @@ class Table:
     """Cells as the file has them.
 
     Each column is named by its header, and indexed by the row numbers that a spreadsheet shows.
-    A workbook's columns hold Python objects, and the others Arrow arrays. A text file has a
-    `dialect`, and a Parquet file a `schema`.
+    With several files, the index is named by the tuple of their paths. A workbook's columns hold
+    Python objects, and the others Arrow arrays. A text file has a `dialect`, and a Parquet file a
+    `schema`. `units` has each column's cells between the header and the data. `notes` are for
+    the user.
     """
 
     columns: list[pd.Series]
     dialect: Dialect | None = None
     schema: pa.Schema | None = None
+    units: dict[str, list[str]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
     @property
     def names(self) -> list[str]:
@@ -103,18 +110,22 @@ def is_text(column: pd.Series) -> bool:
 
 def as_text(column: pd.Series) -> pd.Series:
     """Every cell as a string, and an empty one as ""."""
-    if column.dtype != object:
-        try:
+    if isinstance(column.dtype, pd.ArrowDtype):
+        with suppress(pa.ArrowException, TypeError):  # lists, records and bytes
             return column.astype(TEXT).fillna("")
-        except (pa.ArrowException, TypeError):  # lists, records and bytes
-            pass
     return pd.Series([spelt(cell) for cell in column], column.index, TEXT, column.name)
 
 
 def spelt(cell: Any) -> str:
+    if pd.isna(cell) is True:
+        return ""
     if isinstance(cell, datetime):  # a workbook holds a date as its midnight
         return str(cell).removesuffix(" 00:00:00")
-    return "" if cell is None or cell is pd.NA else str(cell)
+    return str(cell)
+
+
+def is_blank(column: pd.Series) -> np.ndarray:
+    return (as_text(column).str.strip() == "").to_numpy(bool)
 
 
 def distinct(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
@@ -129,6 +140,31 @@ def refuse(column: pd.Series, bad: Any, problem: str) -> None:
     """Raise an error that names the first cell where `bad` holds, if there is one."""
     bad = np.asarray(bad, dtype=bool)
     if bad.any():
-        first = as_text(column.iloc[[bad.argmax()]])
-        place = f"Row {first.index[0]}, column {column.name!r}"
-        raise ValueError(f"{place}: {first.iloc[0][:60]!r} {problem}")
+        cell, files = as_text(column.iloc[[bad.argmax()]]), column.index.name
+        row = row_name(cell.index[0], files if isinstance(files, tuple) else ())
+        raise ValueError(f"Row {row}, column {column.name!r}: {cell.iloc[0][:60]!r} {problem}")
+
+
+def check_shape(n_rows: int, n_columns: int) -> None:
+    check_size(n_columns, MAX_COLUMNS, "columns")
+    check_size(n_rows * n_columns, MAX_CELLS, "cells")
+
+
+def check_size(size: int, limit: int, unit: str) -> None:
+    if size > limit:
+        raise ValueError(
+            f"The table is past the limit of {limit:,} {unit}. Leave out columns, or split it by "
+            "time and run the parts in order with --state."
+        )
+
+
+@contextmanager
+def unpacking(kind: str) -> Iterator[None]:
+    """The libraries raise errors of every type on a damaged file, and warn about its styles."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise ValueError(f"It is not {kind}, or it is damaged or encrypted ({error}).") from error

@@ -1,25 +1,28 @@
 """Writing the table back with its results, in any of the formats."""
 
 import codecs
-import datetime as dt
-import math
-import re
+import csv
+import gzip
+import io
 import sys
-from contextlib import AbstractContextManager, nullcontext, suppress
-from decimal import Decimal
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, BinaryIO
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
+import pyarrow.csv
 import pyarrow.parquet as pq
 
 from ..files import replacing
 from .options import STANDARD_STREAM, Options, Progress
 from .reading import format_of
 from .table import TEXT, Dialect, Table, as_text, fold, refuse
+from .workbook import write_workbook
 
 RESULTS = ("predicted", "confidence", "status")
 # Saved states hold positions in this.
@@ -28,7 +31,8 @@ CHUNK_CELLS = 10**6
 SHEET_ROWS, SHEET_TEXT, MAX_SHEET_CELLS = 2**20 - 1, 2**15 - 1, 2 * 10**7
 # A number that survives being stored as one: not 007, nor a 16-digit serial number.
 PLAIN_NUMBER = r"-?(?:(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?|[0-9]\.?[0-9]*[eE][-+][0-9]{1,2})"
-FORMULA = r"^(\s*(?:=|[-+@].*[(|!]))"
+# What a spreadsheet would compute. A number with a sign is safe, and so is a lone dash.
+FORMULA = r"^(\s*(?:[=@]|[-+].*(?:[^-+\d\s.,eE]|[^eE][-+])|[-+][-+eE]))"
 
 
 def result_names(table: Table) -> list[str]:
@@ -52,6 +56,8 @@ def _candidates(table: Table) -> list[list[str]]:
 
 def check_fits(table: Table, options: Options) -> None:
     n_rows, n_columns = len(table.row_numbers), len(table.columns) + len(RESULTS)
+    if ".arff" in options.out.suffixes:
+        raise ValueError("ARFF is read, but not written. Write .csv, .xlsx or .parquet.")
     if format_of(options.out) != "xlsx":
         return
     if n_rows > SHEET_ROWS or n_rows * n_columns > MAX_SHEET_CELLS:
@@ -64,8 +70,12 @@ def check_fits(table: Table, options: Options) -> None:
         refuse(column, too_long, "... is too long for a workbook. Write .csv or .parquet.")
 
 
-def output(path: Path) -> AbstractContextManager[BinaryIO]:
-    return nullcontext(sys.stdout.buffer) if path == STANDARD_STREAM else replacing(path)
+@contextmanager
+def output(path: Path) -> Iterator[Any]:
+    with nullcontext(sys.stdout.buffer) if path == STANDARD_STREAM else replacing(path) as file:
+        is_packed = path.suffix.lower() == ".gz"
+        with gzip.GzipFile("", "wb", 1, file, 0) if is_packed else nullcontext(file) as stream:
+            yield stream
 
 
 def write(
@@ -76,69 +86,67 @@ def write(
     decimal: str,
     progress: Progress,
 ) -> None:
-    kind = format_of(options.out)
+    kind, columns = format_of(options.out), [*table.columns, *results]
+    heads = ([column.name, *table.units.get(column.name, [])] for column in columns)
+    head = [list(row) for row in zip_longest(*heads, fillvalue="")]
     if kind == "text":
-        cells = [_for_text(column, table) for column in [*table.columns, *results]]
-        cells[-2] = _confidence_text(results[1], decimal if table.dialect else ".")
-        _write_text(file, cells, _dialect(table, options), progress)
-        return
-    columns = [*table.columns, *results]
+        if not table.dialect:
+            columns = [_no_formula(column) for column in columns]
+            head = [_no_formula(pd.Series(row, dtype=TEXT)).tolist() for row in head]
+        codes, values = pd.factorize(results[1])
+        mark = decimal if table.dialect else "."
+        spelt = pd.array([f"{value:.3f}".replace(".", mark) for value in values] + [""], TEXT)
+        columns[len(table.columns) + 1] = pd.Series(spelt[codes])
+        return _write_text(file, head, columns, _dialect(table, options), progress)
     if table.dialect:
         columns = [_as_numbers_if_plain(column, decimal) for column in columns]
     if kind == "xlsx":
-        _write_workbook(file, columns, progress)
-    else:
-        _write_parquet(file, columns, table.schema)
+        return write_workbook(file, head, columns, progress)
+    return _write_parquet(file, columns, table.schema)
 
 
-def _for_text(column: pd.Series, table: Table) -> pd.Series:
+def _no_formula(column: pd.Series) -> pd.Series:
     """Text that a workbook or Parquet marked as text must not turn into a formula in a CSV."""
-    if table.dialect:
-        return as_text(column)
-    text = as_text(column).str.replace(FORMULA, r"'\1", regex=True)
-    return text.rename(re.sub(FORMULA, r"'\1", column.name))
-
-
-def _confidence_text(confidence: pd.Series, decimal: str) -> pd.Series:
-    codes, values = pd.factorize(confidence)
-    text = pd.array([f"{value:.3f}".replace(".", decimal) for value in values], TEXT)
-    return pd.Series(text[codes], name=confidence.name)
+    if column.dtype.kind in "biufmM":
+        return column
+    return as_text(column).str.replace(FORMULA, r"'\1", regex=True)
 
 
 def _dialect(table: Table, options: Options) -> Dialect:
     dialect = table.dialect or Dialect()
-    suffix = options.out.suffix.lower()
-    if suffix == options.tables[0].suffix.lower():
-        return dialect
-    separator = "\t" if suffix == ".tsv" else dialect.separator
-    separator = "," if suffix == ".csv" and separator == "\t" else separator
-    return Dialect(separator, dialect.newline, dialect.encoding, dialect.byte_order_mark)
+    old, new = (
+        Path(p.name.lower().removesuffix(".gz")).suffix for p in (options.tables[0], options.out)
+    )
+    if old != new and (new == ".tsv" or (new, dialect.separator) == (".csv", "\t")):
+        return replace(dialect, separator="\t" if new == ".tsv" else ",")
+    return dialect
 
 
 def _write_text(
-    file: BinaryIO, columns: list[pd.Series], dialect: Dialect, progress: Progress
+    file: BinaryIO, head: list[Any], columns: list[pd.Series], dialect: Dialect, progress: Progress
 ) -> None:
-    """As the csv module would, but on whole columns, which is ten times faster."""
-
-    def lines(cells: list[pd.Series]) -> str:
-        quoted = [pa.array(_quoted(text, dialect.separator)) for text in cells]
-        rows = pc.binary_join_element_wise(*quoted, pa.scalar(dialect.separator, pa.large_string()))
-        return dialect.newline.join([*rows.to_pylist(), ""])
-
-    writer = codecs.getwriter(dialect.encoding)(file, "backslashreplace")
-    header = [pd.Series([column.name], dtype=TEXT) for column in columns]
-    writer.write(dialect.byte_order_mark + lines(header))
+    """Arrow is the faster by far, but it quotes all text or none."""
+    text = codecs.getwriter(dialect.encoding)(file, "backslashreplace")
+    text.write(dialect.byte_order_mark)
+    # Some versions of csv quote only those line breaks that end their own lines.
+    ended = SimpleNamespace(write=lambda line: text.write(line[:-2] + dialect.newline))
+    writer = csv.writer(ended, delimiter=dialect.separator)
+    writer.writerows(head)
+    unquoted = pyarrow.csv.WriteOptions(
+        include_header=False, delimiter=dialect.separator, quoting_style="none"
+    )
     size = max(1000, CHUNK_CELLS // len(columns))
     for start in range(0, len(columns[0]), size):
         progress("Writing", start / len(columns[0]))
-        writer.write(lines([column.iloc[start : start + size] for column in columns]))
-
-
-def _quoted(text: pd.Series, separator: str) -> pd.Series:
-    special = text.str.contains(f'[{separator}"\r\n]')
-    if not special.any():
-        return text
-    return text.mask(special, '"' + text.str.replace('"', '""') + '"')
+        cells = [pa.array(as_text(column.iloc[start : start + size])) for column in columns]
+        try:
+            pyarrow.csv.write_csv(pa.table(cells, head[0]), lines := io.BytesIO(), unquoted)
+        except pa.ArrowInvalid:
+            writer.writerows(
+                zip(*(column.to_numpy(zero_copy_only=False) for column in cells), strict=True)
+            )
+        else:
+            text.write(lines.getvalue().decode().replace("\n", dialect.newline))
 
 
 def _as_numbers_if_plain(column: pd.Series, decimal: str) -> pd.Series:
@@ -173,43 +181,3 @@ def _as_arrow(column: pd.Series) -> pa.Array:
         with suppress(pa.ArrowException, OverflowError):
             return pa.array(column)
     return pa.array(as_text(column).mask(column.isna()))
-
-
-def _write_workbook(file: BinaryIO, columns: list[pd.Series], progress: Progress) -> None:
-    from openpyxl import Workbook
-    from openpyxl.cell import WriteOnlyCell
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
-    from openpyxl.utils import get_column_letter
-
-    book = Workbook(write_only=True)
-    sheet = book.create_sheet("labelled")
-    sheet.freeze_panes = "A2"
-    for position, column in enumerate(columns, 1):
-        widths = [len(column.name), *as_text(column.iloc[:100]).str.len()]
-        sheet.column_dimensions[get_column_letter(position)].width = np.clip(max(widths) + 2, 8, 40)
-
-    def typed(text: str, kind: str) -> Any:
-        cell = WriteOnlyCell(sheet, text)
-        cell.data_type = kind
-        return cell
-
-    def stored(value: Any) -> Any:
-        if value is None or value is pd.NA or (isinstance(value, float) and math.isnan(value)):
-            return None
-        if isinstance(value, float) and math.isfinite(value):
-            # openpyxl would drop a 17th digit.
-            return value if float(f"{value:.16g}") == value else typed(repr(value), "n")
-        if isinstance(value, dt.timedelta):
-            return value
-        is_local_time = isinstance(value, dt.date | dt.time) and not getattr(value, "tzinfo", None)
-        if is_local_time or (isinstance(value, int | Decimal) and abs(float(value)) < 1e15):
-            return value
-        # Marked as text, or one that starts with "=" would be a formula.
-        return typed(ILLEGAL_CHARACTERS_RE.sub(lambda c: f"_x{ord(c[0]):04X}_", str(value)), "s")
-
-    sheet.append([stored(column.name or None) for column in columns])
-    for number, row in enumerate(zip(*columns, strict=True)):
-        sheet.append([stored(value) for value in row])
-        if number % 1000 == 0:
-            progress("Writing", number / len(columns[0]))
-    book.save(file)

@@ -1,6 +1,8 @@
 """A table as people really save it gives the clean table's result, or a message with the cause."""
 
 import csv
+import gzip
+import io
 import re
 import unicodedata
 from pathlib import Path
@@ -8,12 +10,16 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cdot.tables import reading
+from cdot.cli import main
+from cdot.tables import delimited, reading
 from cdot.tables.numbers import decimal_mark, read_numbers
+from cdot.tables.options import Options
 from cdot.tables.table import TEXT
 
 MONTHLY = "--time date --every 1M --label state"
@@ -39,7 +45,37 @@ def with_cell(table, row, column, value):
     return table
 
 
+def with_units(table):
+    header, rows = text(table).split("\n", 1)
+    return f'"TOA5","Mast","CR1000","1","Std.1"\n{header}\nTS,1/min,%,\n,Avg,Smp,\n{rows}'
+
+
+def as_arff(table):
+    head = """% A pump, its date, state
+@RELATION pump
+@attribute date date "yyyy-MM-dd"
+@attribute 'pressure' numeric
+@ATTRIBUTE\tvoltage REAL
+@attribute state{good, worn}
+
+@data
+% January
+"""
+    return head + text(table, header=False, na_rep="?").replace(",worn", ", 'worn'")
+
+
+def read(*paths):
+    options = Options([Path(path) for path in paths], Path("out.csv"), label="state")
+    return reading.read(options, ["date", "state"], lambda *_: None)
+
+
 SAME = {
+    "TOA5": with_units,
+    "ARFF": as_arff,
+    "gzip": lambda t: gzip.compress(text(t).encode()),
+    "R's write.csv2 with row names": lambda t: t.to_csv(index_label=False, sep=";", decimal=","),
+    "R's write.table": lambda t: t.to_csv(index_label=False, sep=" ", quoting=csv.QUOTE_NONNUMERIC),
+    "aligned with spaces": lambda t: t.fillna("").to_string(index=False),
     "semicolons and decimal commas": lambda t: text(t, sep=";", decimal=","),
     "quoted decimal commas": lambda t: text(t, decimal=","),
     "tabs": lambda t: text(t, sep="\t"),
@@ -91,6 +127,10 @@ def test_every_spelling_gives_the_clean_result(spelling, readings, adapt):
 
 
 REFUSED = {
+    "Sparse ARFF": lambda t: as_arff(t[:0]) + "{0 2024-01-01, 3 good}\n",
+    "damaged": lambda t: gzip.compress(text(t).encode())[:-50],
+    "lies beyond the header": lambda t: text(t[:31].drop(columns="voltage")).replace(".", ","),
+    "Row 2, column 'voltage': 'fault'": lambda t: text(with_cell(t, 2, "voltage", "fault")),
     "Row 5, column 'pressure': 'about 12'": lambda t: text(with_cell(t, 5, "pressure", "about 12")),
     "Row 5, column 'voltage': 'inf'": lambda t: text(with_cell(t, 5, "voltage", "inf")),
     "Row 7, column 'voltage'": lambda t: "Title\n\n" + text(with_cell(t, 5, "voltage", "1,5,")),
@@ -101,7 +141,7 @@ REFUSED = {
     "--decimal point": lambda t: text(t.drop(columns="voltage").assign(pressure="1.234"), sep=";"),
     "--encoding cp1252": lambda t: text(t.assign(site="Zürich")).encode("cp1252"),
     "--encoding utf-16": lambda t: text(t).encode("utf-16"),
-    "line 4 cannot be split": lambda t: text(t).replace("2024-01-03,", '2024-01-03,"'),
+    "Row 4 cannot be split": lambda t: text(t).replace("2024-01-03,", '2024-01-03,"'),
     "Row 2, column '': 'x' lies beyond": lambda t: text(t).replace("good\n", "good,x\n", 1),
     "'load' has cells such as '12 kPa'": lambda t: text(t.assign(load="12 kPa")),
     "--ignore 'row id'": lambda t: text(t.assign(**{"row id": range(len(t))})),
@@ -211,6 +251,96 @@ def test_a_text_column_is_reported_until_it_is_ignored(readings, adapt):
     assert adapt(table, f"{MONTHLY} --features site voltage").refused("Row 2, column 'site'")
 
 
+def test_units_are_written_back_under_the_header(readings, adapt):
+    table, _ = readings(2)
+    lines = adapt(with_units(table), name="in.dat", out="out.dat").path.read_text().splitlines()
+    assert lines[1:3] == ["TS,1/min,%,,,,", ",Avg,Smp,,,,"]
+    assert lines[3].startswith("2024-01-01")
+    assert read("in.dat").notes == ["Read as units: 2 rows under the header."]
+    got = adapt(None, name="in.dat", out="out.xlsx").table
+    assert got["pressure"].tolist() == ["1/min", "Avg", *table["pressure"]]
+    assert read("out.xlsx").row_numbers[0] == 4
+
+
+def test_blocks_may_end_anywhere(readings, tmp_path, monkeypatch):
+    table = readings()[0].assign(note="")
+    table.loc[::17, "note"] = 'a\r\n"b",\n' * 20
+    (tmp_path / "in.csv").write_bytes(table.to_csv(index=False, lineterminator="\r\n").encode())
+    monkeypatch.setattr(delimited, "BLOCK", 60)
+    note = read(tmp_path / "in.csv").find("note")
+    assert note.to_dict() == dict(enumerate(table["note"], 2))
+
+
+def test_several_files_are_one_table(readings, adapt):
+    table, _ = readings()
+    clean = adapt(table).table
+    table[31:60].iloc[:, 2::-1].rename(columns=str.upper).to_csv("b.csv", index=False)
+    table[60:].to_parquet("c.parquet", index=False)
+    table[:31].to_csv("a.csv", index=False)
+    assert main(["adapt", "a.csv", "b.csv", "c.parquet", "--out", "o.csv", *MONTHLY.split()]) == 0
+    pd.testing.assert_frame_equal(pd.read_csv("o.csv"), clean)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda t: text(with_cell(t, 5, "voltage", "x")), "Row 5 of b.csv, column 'voltage'"),
+        (lambda t: text(t.drop(columns="voltage")), "b.csv has no column 'voltage'"),
+        (lambda t: text(t.assign(load=1)), "a.csv has no column 'load'"),
+        (lambda t: text(t) + '"', "b.csv: Row 123 cannot be split"),
+    ],
+)
+def test_an_error_names_which_file(spoil, cause, readings, adapt, capsys):
+    table, _ = readings()
+    Path("a.csv").write_text(text(table))
+    Path("b.csv").write_text(spoil(table))
+    assert main(["adapt", "a.csv", "b.csv", "--out", "o.csv", *MONTHLY.split()]) == 2
+    assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_pipe_carries_only_the_table(pack, readings, adapt, monkeypatch):
+    table, truth = readings(2)
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(pack(text(table).encode()))))
+    run = adapt(None, name="-", out="-")
+    assert pd.read_csv(io.StringIO(run.out))["predicted"].equals(truth)
+    assert "Labelled 60 rows" in run.err
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize("out", ["out.csv", "out.parquet", "out.xlsx"])
+def test_parquet_from_polars(out, readings, adapt):
+    pl = pytest.importorskip("polars")
+    table, truth = readings(2)
+    frame = pl.read_csv(text(table.assign(site="a, b")).encode())
+    frame = frame.cast({"state": pl.Categorical, "site": pl.Enum(["a, b"])})
+    frame.write_parquet("a.parquet")
+    names = ["a.parquet"]
+    if int(pa.__version__.split(".")[0]) >= 21:  # which can store views
+        views = frame.drop("site").with_columns(site=pl.lit("a, b")).cast({"state": pl.String})
+        pq.write_table(views.to_arrow(compat_level=pl.CompatLevel.newest()), "b.parquet")
+        names.append("b.parquet")
+    for name in names:
+        got = adapt(None, name=name, out=out).table
+        assert got["predicted"].tolist() == truth.tolist()
+        assert set(got["site"]) == {"a, b"}
+
+
+def test_a_formula_with_no_saved_value_is_explained(readings, adapt):
+    table, _ = readings(2)
+    adapt(with_cell(table, 5, "voltage", "=B5/1000"), name="in.xlsx")
+    (note,) = read("in.xlsx").notes
+    assert "saved value: 1 formula, from cell C5" in note
+    assert adapt(table.assign(state="=B2>0"), name="in.xlsx").refused("saved value", "D2")
+
+
+def test_a_stray_cell_at_the_far_corner_is_refused(adapt):
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["XFD1048576"] = "date", 1
+    book.save("in.xlsx")
+    assert adapt(None, name="in.xlsx").refused("from A1 to a sheet's furthest")
+
+
 def workbook(**sheets):
     book = openpyxl.Workbook()
     for name, rows in sheets.items():
@@ -238,7 +368,7 @@ def test_the_table_is_found_in_a_workbook(readings, adapt):
 @pytest.mark.parametrize("name", ["in.xlsx", "in.parquet"])
 def test_a_damaged_file_is_named(name, readings, adapt):
     table, _ = readings(2)
-    assert adapt(text(table), name=name).refused(f"{name} is not")
+    assert adapt(text(table), name=name).refused(f"{name}: It is not")
     adapt(table, name=name)
     whole = Path(name).read_bytes()
     assert adapt(whole[: len(whole) // 2], name=name).refused("damaged")
@@ -247,16 +377,17 @@ def test_a_damaged_file_is_named(name, readings, adapt):
 @pytest.mark.parametrize(
     ("limit", "name"),
     [
-        ("MAX_TEXT_BYTES", "in.csv"),
-        ("MAX_WORKBOOK_BYTES", "in.xlsx"),
-        ("MAX_CELLS", "in.parquet"),
-        ("MAX_CELLS", "in.csv"),
-        ("MAX_COLUMNS", "in.csv"),
-        ("MAX_COLUMNS", "in.xlsx"),
+        ("reading.MAX_TEXT_BYTES", "in.csv"),
+        ("workbook.MAX_BYTES", "in.xlsx"),
+        ("reading.MAX_TEXT_BYTES", "in.csv.gz"),
+        ("table.MAX_CELLS", "in.parquet"),
+        ("table.MAX_CELLS", "in.csv"),
+        ("table.MAX_COLUMNS", "in.csv"),
+        ("table.MAX_COLUMNS", "in.xlsx"),
     ],
 )
 def test_a_table_past_a_limit_is_refused(limit, name, readings, adapt, monkeypatch):
-    monkeypatch.setattr(reading, limit, 3)
+    monkeypatch.setattr(f"cdot.tables.{limit}", 3)
     assert adapt(readings()[0], name=name).refused("past the limit of 3 ")
 
 

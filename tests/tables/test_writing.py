@@ -1,6 +1,7 @@
 """The output has the input's cells, and nothing of the user's is lost."""
 
 import csv
+import gzip
 import io
 import os
 from datetime import datetime
@@ -86,6 +87,36 @@ def test_typed_text_does_not_become_a_formula_in_a_csv(readings, adapt):
     assert got["voltage"].equals(table["voltage"])
 
 
+@pytest.mark.parametrize("name", ["in.parquet", "in.xlsx"])
+def test_signed_text_is_marked_and_signed_numbers_are_not(name, readings, adapt):
+    marked, plain = ["+1+1", "-A1", "@home", "-2-3", "+E1"], ["-1.5e-3", "+4", "-1,5", "-", "a-b"]
+    table = readings(2)[0].assign(note=(marked + plain) * 6)
+    adapt(table, f"{MONTHLY} --ignore note", name=name)
+    assert pd.read_csv("out.csv")["note"][:10].tolist() == [f"'{c}" for c in marked] + plain
+    adapt(None, f"{MONTHLY} --ignore note", name=name, out="out.xlsx")
+    cells = openpyxl.load_workbook("out.xlsx").active["E"][1:11]
+    assert [(cell.value, cell.data_type) for cell in cells] == [(c, "s") for c in marked + plain]
+
+
+def test_any_character_survives_a_workbook(readings, adapt):
+    notes = ["a\rb", "a\r\nb", "\ufffe\uffff", "_x000D_", "\x00", " a, b "] * 10
+    options = f"{MONTHLY} --ignore note"
+    adapt(readings(2)[0].assign(note=notes), options, name="in.parquet", out="out.xlsx")
+    assert openpyxl.load_workbook("out.xlsx").active["E4"].value == "_xFFFE__xFFFF_"
+    adapt(None, options, name="out.xlsx", out="out.csv.gz")
+    with gzip.open("out.csv.gz", "rt", encoding="utf-8", newline="") as file:
+        assert [row["note"] for row in csv.DictReader(file)] == notes
+
+
+@pytest.mark.parametrize("out", ["out.csv", "out.parquet", "out.xlsx"])
+def test_a_pandas_period_stays_one(out, readings, adapt):
+    table, _ = readings(2)
+    table["date"] = pd.to_datetime(table["date"]).dt.to_period("M")
+    got = adapt(table, "--time date --label state", name="in.parquet", out=out).table["date"]
+    assert got.astype(str).tolist() == ["2024-01"] * 31 + ["2024-02"] * 29
+    assert (got.dtype == "period[M]") == (out == "out.parquet")
+
+
 def test_a_workbook_keeps_its_values(readings, adapt):
     table, _ = readings()
     table["date"] = pd.to_datetime(table["date"])
@@ -162,7 +193,8 @@ def test_the_input_is_never_overwritten(flag, path, readings, adapt):
     [
         ("--state ./out.csv", "would overwrite --out"),
         ("--out nowhere/out.csv", "no folder"),
-        ("--out out.xls", "must end in"),
+        ("--out out.xls", "out.xls is not"),
+        ("--out out.arff", "not written"),
         ("--out folder.csv", "not an ordinary file"),
         ("--report other.csv", "must end in .html"),
         ("--state other.csv", "not a saved cdot model"),
