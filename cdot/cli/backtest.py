@@ -8,9 +8,12 @@ retraining on all of the last period. The last line is the advice.
 import argparse
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .adapt import add_reading_arguments, as_path
+from .adapt import add_reading_arguments, as_path, options_of
+
+if TYPE_CHECKING:
+    from cdot.tables.options import Options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +24,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("the test").add_argument
     add("--classifier", metavar="MODULE:NAME", help="import your own scikit-learn classifier")
-    add("--drifting", nargs="+", action="extend", metavar="NAME", help="the sensors' columns")
     add("--source-periods", type=int, default=1, metavar="N", help="to train on (default: 1)")
     add("--n-labels", type=int, default=10, metavar="N", help="for cdot, a period (default: 10)")
     add("--metric", choices=["accuracy", "balanced_accuracy"], help="that the advice rests on")
@@ -31,16 +33,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import cdot
     from cdot.files import replacing
+    from cdot.tables.features import drifting_features
 
+    reading = options_of(args)
     _check(args)
     classifier = _import_classifier(args.classifier) if args.classifier else None
     notes: list[str] = []
-    frame, features, label, time = _read(args, notes)
-    if hasattr(classifier, "feature_names_in_") and not args.features:
-        features = None
+    frame, features, label, time = _read(reading, notes)
+    args.drifting = drifting_features(reading, features)
+    used = None if hasattr(classifier, "feature_names_in_") and not args.features else features
     passed = ["every", "batch_size", "drifting", "source_periods", "n_labels", "metric", "min_gain"]
     options = {name: getattr(args, name) for name in passed}
-    result = cdot.backtest(frame, label, time, features=features, classifier=classifier, **options)
+    result = cdot.backtest(frame, label, time, features=used, classifier=classifier, **options)
     result.notes.extend(notes)
     if args.out:
         with replacing(args.out) as file:
@@ -87,28 +91,22 @@ def _import_classifier(name: str) -> Any:
         raise ValueError(f"Cannot make a classifier of {name}(): {error}.") from error
 
 
-def _read(args: argparse.Namespace, notes: list[str]) -> tuple[Any, list[str] | None, str, Any]:
+def _read(options: "Options", notes: list[str]) -> tuple[Any, list[str], Any, str | None]:
     """The file as `cdot adapt` reads it: a frame, and the names of its features, label and time."""
-    from dataclasses import fields
-
     import numpy as np
-    import pandas as pd
 
     from cdot.tables import labels, reading, terminal
-    from cdot.tables.options import Options
     from cdot.tables.rows import read_rows
 
-    options = Options(**{f.name: getattr(args, f.name) for f in fields(Options) if f.name in args})
-    wanted = [name for name in (args.time, args.label, *(args.features or [])) if name]
     with terminal.progress_bar() as progress:
-        table = reading.read(options, wanted, progress)
+        table = reading.read(options, options.header_names(), progress)
         rows, features, _ = read_rows(table, options, None, notes)
-    if args.time and rows.times[0] > rows.times[-1]:
+    if options.time and rows.times[0] > rows.times[-1]:
         rows = rows[::-1]
-    classes = labels.find_classes(rows.labels, args.spelling, notes)
-    codes = labels.encode(rows.labels, rows.numbers, classes, args.spelling)
-    frame = pd.DataFrame(rows.X, columns=features)
-    frame[args.label] = np.array([*classes, None], dtype=object)[codes]
-    if args.time:
-        frame[args.time] = rows.times
-    return frame, features, args.label, args.time
+    classes = labels.find_classes(rows.labels, options.spelling, notes)
+    codes = labels.encode(rows.labels, rows.numbers, classes, options)
+    frame = rows.frame(features)
+    frame[options.label] = np.array([*classes, None], dtype=object)[codes]
+    if options.time:
+        frame[options.time_name] = rows.times
+    return frame, features, options.label, options.time_name or None

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from ..datasets.periods import Period
 from ..tracking import TrackingWarning
 from ..tracking.course import MIN_BATCH_ROWS
+from ..tracking.filters import keeping_filters
 from ..tracking.inputs import UNLABELLED
+from .features import drifting_features
 from .labels import encode, find_classes, find_new_classes
 from .late import take_late_labels
 from .options import Options, Progress
@@ -43,8 +44,12 @@ class Follower:
     suggestions: dict[str, list[int]] = field(default_factory=dict)
 
     def follow(self, rows: Rows, progress: Progress) -> State:
-        """Absorb the file's rows, and give a verdict on each. Return the state to keep."""
+        """Absorb the file's rows, and give a verdict on each. Return the state to keep.
+
+        The rows' ids are those that ``state.recognised`` gives.
+        """
         state = self.state
+        self._name_the_sensors()
         pending = unsettled(rows, state)
         periods = schedule(pending, state, self.options)
         if state.source_is_open:
@@ -54,17 +59,25 @@ class Follower:
         state.classes += find_new_classes(
             rows.labels, state.classes, self.options.spelling, self.options.new_class or []
         )
-        with warnings.catch_warnings():  # the summary has the status of each step
+        with keeping_filters():  # the summary has the status of each step
             warnings.simplefilter("ignore", TrackingWarning)
-            warnings.simplefilter("ignore", ConvergenceWarning)
             self.notes += take_late_labels(rows, state, self.options, progress)
             kept = self._absorb(pending, periods, progress)
         self._note(pending, periods, earlier)
         return kept
 
+    def _name_the_sensors(self) -> None:
+        model, named = self.state.model, drifting_features(self.options, self.features)
+        if named is None or set(named) == set(model.drifting or []):
+            return
+        if not self.state.source_is_open:
+            was = f"with --drifting {listed(model.drifting)}" if model.drifting else "without it"
+            raise ValueError(f"--drifting cannot change: {self.options.state} was made {was}.")
+        model.set_params(drifting=named)
+
     def _absorb(self, rows: Rows, periods: list[Period], progress: Progress) -> State:
         state = self.state
-        given = encode(rows.labels, rows.numbers, state.classes, self.options.spelling)
+        given = encode(rows.labels, rows.numbers, state.classes, self.options)
         shown = np.linspace(0, len(periods) - 1, N_SCENES).round()
         # Tiny periods at the end wait, or one mistyped year would put all else in the past.
         last = max(n for n, p in enumerate(periods) if not n or len(p.rows) >= MIN_BATCH_ROWS)
@@ -97,6 +110,16 @@ class Follower:
         dead = np.any([empty[period.rows].all(axis=0) for period in periods], axis=0)
         if names := np.array(self.features)[dead].tolist():
             self.notes.append(f"A whole period has no value of {listed(names)}.")
+        for name, known in self.state.categories.items():
+            categories, codes = (
+                rows.conventions.categories[name],
+                rows.X[:, self.features.index(name)],
+            )
+            met = {categories[int(code)] for code in np.unique(codes[~np.isnan(codes)])}
+            if new := sorted(met - set(known), key=str):
+                self.notes.append(
+                    f"Not in the source, so of no help: {listed(new, 5)} in {name!r}."
+                )
         if added := [c for c in self.state.model.classes_.tolist() if c not in earlier_classes]:
             self.notes.append(f"New among the classes: {listed(added)}.")
 
@@ -124,6 +147,8 @@ class Follower:
         return bool(doubts) and (periods_to_come == 0 or (doubt_begins and in_reach))
 
     def _suggest(self, rows: Rows) -> None:
+        if not self.options.suggest:
+            return
         chosen = self.state.model.suggest_labels(rows.frame(self.features), self.options.suggest)
         if len(chosen):
             self.suggestions[self.state.names[-1]] = sorted(rows.numbers[chosen].tolist())
@@ -133,6 +158,8 @@ class Follower:
     def _sketch(self, batch: Rows) -> None:
         model = self.state.model
         some = np.random.default_rng(0).permutation(len(model.mapped_labels_))[:SCENE_ROWS]
-        mapped, labels = model.mapped_[some], model.mapped_labels_[some]
-        X = batch.X[: SCENE_ROWS if model.history_ else 0].copy()
+        # As the model's numbers, in which a category is drawn at its position.
+        mapped, labels = model._track.mapped[some], model.mapped_labels_[some]
+        shown = batch[: SCENE_ROWS if model.history_ else 0]
+        X = model._rows(shown.frame(self.features), "the report").values.copy()
         self.scenes.append(Scene(self.state.names[-1], mapped, labels, X))

@@ -25,12 +25,12 @@ def run(options: Options, progress: Progress = lambda stage, done: None) -> Summ
     state = State.load(options)
     options = state.complete(options)
     _check_options(options, state)
-    wanted = [options.time, options.label, *(state.features or options.features or [])]
-    table = read(options, [name for name in wanted if name], progress)
+    table = read(options, options.header_names(state.features), progress)
     writing.check_fits(table, options)
 
     notes: list[str] = []
     rows, features, decimal = read_rows(table, options, state.features, notes)
+    rows = state.recognised(rows)
     _check_cells(rows, features, state, options)
     notes += _notes_on_cells(rows, features) + _notes_on_repeats(rows, state)
     follower = Follower(state, features, options, notes)

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..tracking.inputs import UNLABELLED
+from .options import Options
 from .table import distinct, fold, listed, tidy
 
 MAX_CLASSES = 500
@@ -21,6 +22,8 @@ PLACEHOLDERS = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"]
 SLIP_SHARE = 0.25
 # A label on fewer rows is more likely a slip than a new class.
 MIN_NEW_CLASS_ROWS = 3
+# Labels that are numbers may be a measurement past so many values: with fractions, and without.
+MAX_FRACTIONS, MAX_WHOLE_NUMBERS = 10, 20
 SETTLE = "Say which with --spelling loose or --spelling exact."
 
 
@@ -48,11 +51,16 @@ def find_classes(labels: np.ndarray, spelling: str | None, notes: list[str]) -> 
     values: dict[str, Any] = {}
     for value, count in Counter(labels[labelled]).most_common():
         values.setdefault(_exact(value), value)
-        spellings[(_exact if spelling == "exact" else _loose)(value)][_exact(value)] += count
+        spellings[(_exact if spelling == "exact" else loose)(value)][_exact(value)] += count
     if len(spellings) > min(MAX_CLASSES, max(20, labelled.sum() / 2)):
         raise ValueError(
             f"The source has {len(spellings):,} different labels in {labelled.sum():,} rows. "
             f"--label takes a column of classes: up to {MAX_CLASSES}, with several rows each."
+        )
+    if spelling != "exact" and _is_a_measurement(spellings):
+        raise ValueError(
+            f"The source's labels are {len(spellings):,} different numbers, like a measurement. "
+            "--label takes a column of classes. If each number is one, add --spelling exact."
         )
     classes = []
     for counts in spellings.values():
@@ -73,14 +81,14 @@ def find_new_classes(
     The rest may be misspelt, and are left for `encode` to refuse.
     """
     counts = Counter(labels[~pd.isna(labels)])
-    wanted = set(map(_loose, named))
+    wanted = set(map(loose, named))
     added: list[Any] = []
     code_of = _coder(classes, spelling)
     for value, count in counts.most_common():
         if code_of(value) is not None or len(classes) + len(added) >= MAX_CLASSES:
             continue
         is_plain = count >= MIN_NEW_CLASS_ROWS and not _resembled(value, classes + added)
-        if (is_plain or _loose(value) in wanted) and (
+        if (is_plain or loose(value) in wanted) and (
             label := _typed_as(value, classes)
         ) is not None:
             added.append(label)
@@ -88,15 +96,16 @@ def find_new_classes(
     return added
 
 
-def encode(labels: np.ndarray, rows: np.ndarray, classes: list, spelling: str | None) -> np.ndarray:
+def encode(labels: np.ndarray, rows: np.ndarray, classes: list, options: Options) -> np.ndarray:
     """Each label's position in `classes`, or UNLABELLED. `rows` are the numbers for an error."""
-    code_of = _coder(classes, spelling)
+    code_of = _coder(classes, options.spelling)
     positions, values = pd.factorize(labels)
     codes = np.full(len(values) + 1, UNLABELLED, dtype=np.int16)
     for position, value in enumerate(values):
         if (code := code_of(value)) is None:
+            row = options.row(rows[np.argmax(positions == position)])
             raise ValueError(
-                f"Row {rows[np.argmax(positions == position)]} has the label {value!r}, which is "
+                f"Row {row} has the label {value!r}, which is "
                 f"not a class ({listed(classes)}). Correct it or leave it empty. "
                 + _how_to_add(value, classes)
             )
@@ -104,19 +113,34 @@ def encode(labels: np.ndarray, rows: np.ndarray, classes: list, spelling: str | 
     return codes[positions]
 
 
+def _is_a_measurement(spellings: dict[str, Counter]) -> bool:
+    """Many classes that are numbered count from 0 or 1, and have no tails of rare values."""
+    if len(spellings) <= MAX_FRACTIONS:
+        return False
+    values = pd.to_numeric(np.array(list(spellings), object), errors="coerce").astype(float)
+    if np.isfinite(values).mean() < 0.9:
+        return False
+    if (values % 1 > 0).any():
+        return True
+    counts = np.array([each.total() for each in spellings.values()])
+    is_numbering = np.nanmin(values) in (0, 1) and np.nanmax(values) <= len(values)
+    has_tails = np.quantile(counts, 0.1) < MIN_NEW_CLASS_ROWS
+    return len(values) > MAX_WHOLE_NUMBERS and (has_tails or not is_numbering)
+
+
 def _coder(classes: list, spelling: str | None) -> Callable[[Any], int | None]:
     """A function from a label to its code, which is None if it means none of the `classes`."""
     exact = {_exact(value): code for code, value in enumerate(classes)}
-    loose = defaultdict(list)
+    alike = defaultdict(list)
     for code, value in enumerate(classes):
-        loose[_loose(value)].append(code)
+        alike[loose(value)].append(code)
 
     def code_of(value: Any) -> int | None:
         if _exact(value) in exact:
             return exact[_exact(value)]
         if value in PLACEHOLDERS:
             return UNLABELLED
-        matches = loose[_loose(value)]
+        matches = alike[loose(value)]
         return matches[0] if spelling != "exact" and len(matches) == 1 else None
 
     return code_of
@@ -124,7 +148,7 @@ def _coder(classes: list, spelling: str | None) -> Callable[[Any], int | None]:
 
 def _resembled(value: Any, classes: list) -> bool:
     """Whether it could be a class misspelt, cut short, or with a remark added."""
-    text, known = _loose(value), [_loose(label) for label in classes]
+    text, known = loose(value), [loose(label) for label in classes]
     is_part = any(text.startswith(other) or other.startswith(text) for other in known)
     return is_part or bool(get_close_matches(text, known, n=1))
 
@@ -134,7 +158,7 @@ def _typed_as(value: Any, classes: list) -> Any:
     if isinstance(classes[0], str):
         return _exact(value)
     with suppress(ArithmeticError, ValueError):
-        number = Decimal(_loose(value))
+        number = Decimal(loose(value))
         if not isinstance(classes[0], bool) and number == int(number) and abs(number) < 2**63:
             return type(classes[0])(number)
     return None
@@ -151,7 +175,7 @@ def _exact(value: Any) -> str:
     return tidy(str(int(value) if whole else value))
 
 
-def _loose(value: Any) -> str:
+def loose(value: Any) -> str:
     """Case and a full stop aside. pandas saves the label 1 as 1.0 once a cell is empty."""
     text = fold(str(value)).removesuffix(".")
     with suppress(ArithmeticError):

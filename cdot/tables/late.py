@@ -20,7 +20,7 @@ def take_late_labels(rows: Rows, state: State, options: Options, progress: Progr
     rows = rows[positions(rows.ids, state.verdicts["id"]) >= 0]
     if not len(rows):
         return []
-    given = encode(rows.labels, rows.numbers, state.classes, options.spelling)
+    given = encode(rows.labels, rows.numbers, state.classes, options)
     order = np.argsort(rows.ids)
     rows, given = rows[order], given[order]
     places = positions(rows.ids, state.verdicts["id"])

@@ -34,6 +34,7 @@ def unsettled(rows: Rows, state: State) -> Rows:
             f"The times are of another kind than in the state: {_time(rows.times[0])} cannot "
             f"follow {_time(old.times[-1])}."
         )
+    old, rows = old.in_coding_of(rows, state.features or [])
     places = positions(rows.ids, old.ids)
     relabelled = (places >= 0) & ~pd.isna(rows.labels)
     labels, numbers = old.labels.copy(), np.zeros(len(old), dtype=int)
@@ -87,9 +88,10 @@ def _refuse_the_past(rows: Rows, periods: list[Period], state: State, options: O
         row = late[rows.numbers[late].argmin()]
         others = f", like {len(late) - 1:,} more" if len(late) > 1 else ""
         raise ValueError(
-            f"Row {rows.numbers[row]} ({_time(rows.times[row])}) is from the past{others}: "
-            f"{options.state} has reached {state.names[-1]}, and has not seen this row with these "
-            "values. Take such rows out, or run the whole history again with a new state."
+            f"Row {options.row(rows.numbers[row])} ({_time(rows.times[row])}) is from the "
+            f"past{others}: {options.state} has reached {state.names[-1]}, and has not seen this "
+            "row with these values. Take such rows out, or run the whole history again with a new "
+            "state."
         )
 
 
@@ -99,8 +101,8 @@ def _require_labels(rows: Rows, first: Period, labelled: np.ndarray, options: Op
     if labelled.any():
         raise ValueError(
             f"The earliest period ({_time(rows.times[first.rows[0]])}, row "
-            f"{rows.numbers[first.rows[0]]}) has no labels. The labelled rows must come first in "
-            "time: take out the rows before them."
+            f"{options.row(rows.numbers[first.rows[0]])}) has no labels. The labelled rows must "
+            "come first in time: take out the rows before them."
         )
     state = f", and there is no state {options.state} to carry on from" if options.state else ""
     raise ValueError(f"Column {options.label!r} has no labels{state}.")

@@ -5,25 +5,31 @@ It is part of the saved format: what one release writes here, every later one mu
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from copy import copy, deepcopy
-from dataclasses import dataclass, field, replace
+from copy import copy
+from dataclasses import asdict, dataclass, field, replace
 from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.lib.recfunctions import require_fields
 
+from ..datasets.periods import NUMBERS
 from ..tracking import CDOT, load
-from .options import Options
+from .identity import recognised
+from .options import Conventions, Options
 from .rows import Rows
 from .writing import STATUSES
 
 KEY = "cdot adapt"
-REMEMBERED = ("time", "label", "every", "batch_size", "time_format", "spelling")
+REMEMBERED = (
+    *("time", "label", "by", "drifting", "every", "batch_size"),
+    *("time_format", "spelling", "decimal", "encoding", "missing"),
+)
 SOURCE = -1
 # What was said of a row. `step` is the position in `history_` or SOURCE, `given` and `predicted`
 # are positions in the state's `classes`, `confidence` is in thousandths, and `status` is a position
-# in STATUSES.
+# in STATUSES. For `id` and `remainder`, see `identity`.
 VERDICT = np.dtype(
     [
         ("id", "<u8"),
@@ -32,6 +38,7 @@ VERDICT = np.dtype(
         ("predicted", "<i2"),
         ("confidence", "<i2"),
         ("status", "i1"),
+        ("remainder", "<f8"),
     ]
 )
 
@@ -84,7 +91,10 @@ class State:
                 f"To carry on regardless, delete metadata_[{KEY!r}] from the model and save it."
             )
         saved = saved if "classes" in saved else _upgraded(saved, model)
-        state = cls(model, **saved | {"open_rows": Rows(**saved["open_rows"])})
+        saved = saved if "keys" in saved["open_rows"] else _with_remainders(saved)
+        conventions = Conventions(**saved["open_rows"]["conventions"])
+        open_rows = Rows(**saved["open_rows"] | {"conventions": conventions})
+        state = cls(model, **saved | {"open_rows": open_rows})
         # Python may have corrected the model since.
         if added := [label for label in model.classes_.tolist() if label not in state.classes]:
             state.classes, state.intact_from = state.classes + added, len(model.history_)
@@ -92,8 +102,8 @@ class State:
 
     def snapshot(self, verdicts: np.ndarray, open_rows: Rows) -> Self:
         """A state that stays at this step."""
-        self.model.metadata_.pop(KEY, None)
-        model, names = deepcopy(self.model), list(self.names)
+        model, names = self.model._snapshot(), list(self.names)
+        model.history_, model.metadata_ = list(self.model.history_), dict(self.model.metadata_)
         return replace(self, model=model, names=names, verdicts=verdicts, open_rows=open_rows)
 
     def save(self, options: Options) -> None:
@@ -104,8 +114,18 @@ class State:
         """The model, with the rest of the state in its `metadata_`."""
         saved = {name: value for name, value in vars(self).items() if name != "model"}
         saved["options"] = {name: getattr(options, name) for name in REMEMBERED}
-        self.model.metadata_[KEY] = saved | {"open_rows": vars(self.open_rows)}
+        assert self.open_rows is not None
+        rows = self.open_rows.arrays | {"conventions": asdict(self.open_rows.conventions)}
+        self.model.metadata_[KEY] = saved | {"open_rows": rows}
         return self.model
+
+    def recognised(self, rows: Rows) -> Rows:
+        """The rows of one track, each with the id that the state knows it by, or a new one."""
+        ids, remainders = self.verdicts["id"], self.verdicts["remainder"]
+        if (old := self.open_rows) is not None:
+            ids, remainders = np.r_[ids, old.ids], np.r_[remainders, old.remainders]
+        seen = pd.Series(remainders, ids)
+        return replace(rows, ids=recognised(rows.keys, rows.remainders, seen, rows.X.shape[1]))
 
     @contextmanager
     def taking(self, step: int) -> Iterator[CDOT]:
@@ -136,6 +156,7 @@ class State:
         proba = model.predict_proba(rows.frame(model.feature_names_in_))
         verdicts = np.empty(len(rows), VERDICT)
         verdicts["id"], verdicts["step"], verdicts["given"] = rows.ids, step, given
+        verdicts["remainder"] = rows.remainders
         verdicts["predicted"] = self.codes_of(model)[proba.argmax(axis=1)]
         verdicts["confidence"] = (1000 * proba.max(axis=1)).round()
         verdicts["status"] = statuses(self.model)[step + 1]
@@ -146,21 +167,33 @@ class State:
         return list(self.model.feature_names_in_) if self.names else None
 
     @property
+    def categories(self) -> dict[str, list]:
+        """Those of the source, for each feature that is not a number."""
+        if not self.names or self.model.transformer is not None:
+            return {}
+        pairs = zip(self.model.feature_names_in_, self.model._categories, strict=True)
+        return {name: known for name, known in pairs if known is not None}
+
+    @property
     def source_is_open(self) -> bool:
         """Until a period follows it, the source can grow."""
         return not self.names or (len(self.names) == 1 and self.open_rows is not None)
 
     def complete(self, options: Options) -> Options:
         """The options, with those of the earlier runs where they are left out."""
-        for name in ("every", "batch_size") if self.options else ():
-            if getattr(options, name) not in (None, old := self.options[name]):
+        for name in ("every", "batch_size", "by") if self.options else ():
+            if getattr(options, name) not in (None, old := self.options.get(name)):
                 flag = f"--{name.replace('_', '-')}"
                 was = f"with {flag} {old}" if old else f"without {flag}"
-                raise ValueError(f"{options.state} was made {was}, and its periods cannot change.")
+                raise ValueError(f"{options.state} was made {was}, and that cannot change.")
         omitted = {
             name: old for name, old in self.options.items() if getattr(options, name) is None
         }
-        return replace(options, **omitted)
+        if not options.has_encoding and options.encoding == "utf-8":
+            omitted["encoding"] = self.options.get("encoding", "utf-8")
+        if self.open_rows is None:
+            return replace(options, **omitted, conventions=Conventions(categories=self.categories))
+        return replace(options, **omitted, conventions=self.open_rows.conventions)
 
 
 def statuses(model: CDOT) -> np.ndarray:
@@ -174,3 +207,15 @@ def _upgraded(saved: dict[str, Any], model: CDOT) -> dict[str, Any]:
     verdicts["status"] = statuses(model)[verdicts["step"] + 1]
     kept = {name: value for name, value in saved.items() if name != "fallback"}
     return kept | {"verdicts": verdicts, "classes": model.classes_.tolist()}
+
+
+def _with_remainders(saved: dict[str, Any]) -> dict[str, Any]:
+    """From when rows were known in single precision only, and had no categories."""
+    verdicts, rows = require_fields(saved["verdicts"], VERDICT), saved["open_rows"]
+    verdicts["remainder"] = np.nan
+    added = {
+        "keys": np.zeros_like(rows["ids"]),  # only a file's rows are looked up by key
+        "remainders": np.full(len(rows["ids"]), np.nan),
+        "conventions": {"time_form": NUMBERS if rows["times"].dtype.kind in "if" else None},
+    }
+    return saved | {"verdicts": verdicts, "open_rows": rows | added}
