@@ -71,18 +71,20 @@ class Member:
         return reweighted(proba, self.correction)
 
 
-def fit_forest(
-    data: Labelled, shares: NDArray, seed: int, n_trees: int = N_TREES
-) -> tuple[Member, NDArray]:
+def fit_forest(data: Labelled, shares: NDArray, seed: int) -> tuple[Member, NDArray]:
     """A random forest, and its out-of-bag probabilities."""
-    forest = RandomForestClassifier(n_trees, random_state=seed)
-    forest.fit(data.features, data.labels, data.uneven_weights)
+    forest = _forest(data, seed, N_TREES)
     votes = np.tile(1e-6 * data.shares, (len(data.labels), 1))
     for tree, drawn in zip(forest.estimators_, forest.estimators_samples_, strict=True):
         unseen = np.bincount(drawn, minlength=len(votes)) == 0
         votes[unseen] += tree.tree_.predict(data.features[unseen])
     correction = shares / data.shares
     return Member(correction, Trees.of_forest(forest)), reweighted(votes, correction)
+
+
+def _forest(data: Labelled, seed: int, n_trees: int) -> RandomForestClassifier:
+    forest = RandomForestClassifier(n_trees, random_state=seed)
+    return forest.fit(data.features, data.labels, data.uneven_weights)
 
 
 def fit_logistic(data: Labelled, shares: NDArray) -> Member:
@@ -150,7 +152,8 @@ class Ensemble:
 
     def retrained(self, data: Labelled, n_trees: int = N_TREES) -> Self:
         with _quietly():
-            members = fit_forest(data, data.shares, 0, n_trees)[0], fit_logistic(data, data.shares)
+            forest = Member(np.ones(len(data.shares)), Trees.of_forest(_forest(data, 0, n_trees)))
+            members = forest, fit_logistic(data, data.shares)
         return replace(self, members=members, blend=np.full(2, 0.5))
 
     def proba(self, rows: Rows) -> NDArray:

@@ -10,17 +10,16 @@ from typing import Any, BinaryIO, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, OneToOneFeatureMixin, TransformerMixin
-from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from . import description, format_1, format_2, inputs, storage
+from . import description, inputs, storage
 from .active import representative_rows
-from .base import Parameters, as_transformer
+from .base import Parameters
 from .classifier import UserClassifier
 from .course import Arrival, Course, Move, Rules
-from .features import Rows, to_frame
+from .features import Rows
 from .filters import keeping_filters
 from .monitor import Profile
 from .paper import PaperTrack
@@ -33,8 +32,7 @@ from .track import Track
 from .tracker import Tracker
 
 BLOCK_ENTRIES = 2**22
-_CODE = ("classifier", "transformer")
-READERS = {1: format_1.migrate, 2: format_2.migrate, 3: description.restore}
+CODE = ("classifier", "transformer")
 
 
 class CDOT(ClassifierMixin, TransformerMixin, Parameters):
@@ -194,7 +192,7 @@ class CDOT(ClassifierMixin, TransformerMixin, Parameters):
         """Write the model for `cdot.load`. An old file is replaced whole or not at all."""
         check_is_fitted(self)
         params = self.get_params(deep=False)
-        code = [name for name in _CODE if params.pop(name) is not None]
+        code = [name for name in CODE if params.pop(name) is not None]
         if not isinstance(self.random_state, int | np.integer):
             params["random_state"] = None
         params["device"] = None if self.device is None else str(self.device)
@@ -351,67 +349,7 @@ class CDOT(ClassifierMixin, TransformerMixin, Parameters):
         snapshot.history_ = []
         return snapshot
 
-    def _as_given(self, rows: Rows) -> Rows:
-        """Rows from a file, in a frame again if the user's classifier was fitted on one."""
-        if self._is_category.any() or (hasattr(self, "feature_names_in_") and not self.transformer):
-            return Rows(rows.values, to_frame(rows.values, self._column_names, self._categories))
-        return rows
-
-    def _with_classifier(self, course: Course, added: tuple[int, ...]) -> Course:
-        """A course from a file, given the user's classifier again. It never met `added`."""
-        if self.classifier is None:
-            return course
-        if isinstance(course.track, PaperTrack):
-            return course.mapped(lambda track: replace(track, template=self.classifier))
-        assert isinstance(course.track, Track)
-        source, met = course.track.source, np.delete(np.arange(len(self.classes_)), added)
-        is_met = np.isin(source.labels, met)
-        rows, labels = Rows(source.values[is_met]), np.searchsorted(met, source.labels[is_met])
-        theirs = UserClassifier.fit(
-            self.classifier, self._as_given(rows), self.classes_[met], labels
-        )
-        sampled = np.bincount(labels) / len(labels)
-        if (
-            not isinstance(self.classifier, FrozenEstimator)
-            and (sampled != source.shares[met]).any()
-        ):
-            theirs = replace(theirs, correction=source.shares[met] / sampled)
-        theirs = replace(theirs, added=added)
-        course = course.mapped(lambda track: track.with_classifier(theirs, self.classifier))
-        recent = (replace(batch, rows=self._as_given(batch.rows)) for batch in course.recent)
-        return replace(course, recent=tuple(recent))
-
 
 def _recoded(report: StepReport, recode: NDArray, n_classes: int) -> StepReport:
     shares = np.bincount(recode, report.class_shares, n_classes)
     return replace(report, class_shares=tuple(shares.tolist()))
-
-
-@keeping_filters()
-def load(
-    path: str | os.PathLike | BinaryIO, *, classifier: Any = None, transformer: Any = None
-) -> CDOT:
-    """Read a model that `CDOT.save` wrote, in this release or an earlier one. No code in it is run.
-
-    A classifier or a transformer is code, so it is not in the file. If the model had them, pass
-    ``FrozenEstimator(model.classifier_)`` and its fitted ``transformer_`` again. A classifier that
-    is not frozen is fitted on the rows of the source that the file keeps, up to ``max_rows``.
-    """
-    saved = storage.read(path, READERS)
-    given = {"classifier": classifier, "transformer": transformer}
-    if saved.code != [name for name in _CODE if given[name] is not None]:
-        needed = " and ".join(f"{name}=" for name in saved.code) or "neither"
-        raise ValueError(
-            f"A saved model holds no classifier or transformer of yours, so load must be given "
-            f"those that it had. {path} needs {needed}."
-        )
-    model = CDOT(**saved.parameters, **given)
-    model.classes_, model.history_, model.metadata_ = saved.classes, saved.history, saved.metadata
-    model._column_names, model._categories = saved.columns["names"], saved.columns["categories"]
-    for name, key in (("n_features_in_", "n_given"), ("feature_names_in_", "feature_names")):
-        if saved.columns[key] is not None:
-            setattr(model, name, saved.columns[key])
-    model.transformer_ = None if transformer is None else as_transformer(transformer)
-    model._seed = saved.seed
-    model._course = model._with_classifier(saved.course, saved.added)
-    return model

@@ -97,11 +97,21 @@ class Source:
     def answers(self, rows: Rows) -> NDArray:
         """(rows, classes) probabilities, from the user's classifier or else from ours."""
         theirs = self.user_classifier
+        if theirs and (gaps := self.gaps(rows.values)).any():
+            # It never met such a gap, and may refuse one.
+            encoding = self.ensemble.encoding
+            has_gap = gaps.any(axis=0)[encoding.numeric]
+            columns = encoding.numeric[has_gap]
+            filled = np.where(gaps[:, columns], encoding.centres[has_gap], rows.values[:, columns])
+            rows = rows.replacing(columns, filled)
         if not (theirs and theirs.added):
             return (theirs or self.ensemble).proba(rows)
         proba, met = self.ensemble.proba(rows), np.delete(np.arange(len(self.shares)), theirs.added)
         proba[:, met] = theirs.proba(rows) * proba[:, met].sum(axis=1, keepdims=True)
         return proba
+
+    def codes(self, proba: NDArray) -> NDArray:
+        return self.user_classifier.codes(proba) if self.user_classifier else proba.argmax(axis=1)
 
     def retreat(self, values: NDArray, labels: NDArray) -> float:
         """How much nearer the boundary a class's rows are than in the source, in deviations."""

@@ -14,13 +14,13 @@ from .classifier import UserClassifier
 from .coupling import Solver
 from .em import MStep
 from .features import Rows
+from .fitting import fit_models
 from .format_1_rule import Rule
-from .inputs import UNLABELLED
 from .mixture import Mixture
 from .models import MODELS, DriftModel, Query, Step
 from .models.moving_mixture import MixtureModel, MovingMixture
-from .monitor import Answers, Monitor, Profile, doubts
-from .monitor.accuracy import MISSING, TRACKED_WORTH, UNSURE, WORTH, Doubt, flattened
+from .monitor import Monitor, Profile, doubts
+from .monitor.accuracy import flattened
 from .monitor.alarm import Watch
 from .motion import Momentum
 from .probability import sharpened, smoothed_shares
@@ -114,17 +114,17 @@ class Track:
             return self.inherited(rows.values)
         # The user's classifier is left just as it is, until the doubt is more than chance.
         doubt = max(self.monitor.doubt - 0.02 * bool(self.source.user_classifier), 0)
-        return flattened(self._undoubted(rows), doubt)
+        return flattened(self.undoubted(rows), doubt)
 
     def codes(self, rows: Rows) -> NDArray:
         if self.inherited:
             return self.inherited(rows.values).argmax(axis=1)
-        return self._codes(self._undoubted(rows))
+        return self.source.codes(self.undoubted(rows))
 
     def interest(self, rows: Rows) -> NDArray:
         if self.watch.alarm:
             return np.ones(len(rows))
-        return 1.1 - self._undoubted(rows).max(axis=1)
+        return 1.1 - self.undoubted(rows).max(axis=1)
 
     def carry(self, rows: Rows, labels: NDArray | None = None) -> Rows:
         return self._moved(rows, lambda model: model.carry(self.source, rows.values, labels))
@@ -146,10 +146,7 @@ class Track:
         """Fit each drift model to a batch, weigh them, and move the classes on."""
         source, points = self.source, self.source.embed(rows.values, self.mixture)
         inliers = is_inlier(points, np.vstack([self.mixture.means, np.median(points, axis=0)]))
-        step = self._fitted(rows[inliers.nonzero()[0]], known[inliers], solver)
-        if step.labelled.any():
-            self._hold_out(step)
-
+        step = fit_models(self, rows[inliers.nonzero()[0]], known[inliers], solver)
         belief = self.belief.after(step)
         proba = step.held_out(belief.weights)
         mixture = _next_mixture(step, belief.leader, proba)
@@ -165,12 +162,10 @@ class Track:
             watch=watch,
             inherited=None,
         )
-        answers = track._answers(step, proba, alarm)
+        answers = doubts.answers(track, step, proba, alarm)
         monitor, report = self.monitor.after(rows.values, step.known, answers)
-        clusters, leader = (
-            step.hypotheses.get("clusters"),
-            max(belief.weights, key=belief.weights.__getitem__),
-        )
+        clusters = step.hypotheses.get("clusters")
+        leader = max(belief.weights, key=belief.weights.__getitem__)
         return replace(track, monitor=monitor), replace(
             report,
             reason=report.reason or MODELS[leader].reason,
@@ -178,31 +173,6 @@ class Track:
             weights=dict(belief.weights),
             **(clusters.figures if clusters else {}),
         )
-
-    def _fitted(self, rows: Rows, known: NDArray, solver: Solver, is_trial: bool = False) -> Step:
-        models: dict[str, DriftModel] = {}
-        step = Step(self, Query(self.source, self.mixture, models, rows), known, solver, is_trial)
-        for name, model in MODELS.items():
-            if name not in self.settings.without and (hypothesis := model.fit(step)):
-                step.hypotheses[name], models[name] = hypothesis, hypothesis.model
-        return step
-
-    def _hold_out(self, step: Step) -> None:
-        """Answer for each half of the labelled rows from models that were fitted without them.
-
-        In many dimensions, a mixture can be bent to agree with any few labels.
-        """
-        answers = {name: step.held_out({name: 1.0}) for name in step.hypotheses}
-        by_class = np.argsort(step.known, kind="stable")[-step.labelled.sum() :]
-        for hidden in filter(len, (by_class[::2], by_class[1::2])):
-            known = step.known.copy()
-            known[hidden] = UNLABELLED
-            trial = self._fitted(step.query.rows, known, step.solver, is_trial=True)
-            for name, proba in answers.items():
-                stand_in = name if name in trial.hypotheses else "no drift"
-                proba[hidden] = trial.held_out({stand_in: 1.0})[hidden]
-        for name, proba in answers.items():
-            step.hypotheses[name] = replace(step.hypotheses[name], held_out=proba)
 
     def _moved(self, rows: Rows, readings_by: Callable[[DriftModel], NDArray]) -> Rows:
         parts = [w * readings_by(self.models[name]) for name, w in self.belief.weights.items()]
@@ -212,8 +182,9 @@ class Track:
         query = Query(self.source, self.mixture, self.models, rows)
         return self._sharpened(query.combined(self.belief.weights))
 
-    def _undoubted(self, rows: Rows, blend: NDArray | None = None) -> NDArray:
+    def undoubted(self, rows: Rows, blend: NDArray | None = None) -> NDArray:
         """The weighted models' answers. `blend` has them already, but for rows with gaps."""
+        blend = None if blend is None else self._sharpened(blend)
         missing = self.source.gaps(rows.values)
         has_gap = missing.any(axis=1)
         if not has_gap.any():
@@ -239,29 +210,6 @@ class Track:
             return proba
         share = 1 - self.belief.weights.get(MovingMixture.name, 0.0)
         return sharpened(proba, self.source.baseline.power**share)
-
-    def _answers(self, step: Step, blend: NDArray, alarm: Doubt | None) -> Answers:
-        """The user's classifier may not be calibrated, so ours judges its answers."""
-        rows, theirs, baseline = step.query.rows, self.source.user_classifier, self.source.baseline
-        answer = proba = self._undoubted(rows, self._sharpened(blend))
-        if theirs:
-            ours = replace(self, source=replace(self.source, user_classifier=None))
-            proba = ours._undoubted(rows.bare)
-        found = [
-            doubts.crossing(step, self, baseline, proba.argmax(axis=1)),
-            doubts.disagreement(step, self, baseline, blend),
-            doubts.ambiguity(step, blend),
-        ]
-        labels = self._codes(answer), self._codes(step.query.answers)
-        tracked = self.belief.weights.get(MovingMixture.name, 0.0)
-        worth = 1 / (tracked / TRACKED_WORTH + (1 - tracked) / WORTH)
-        has_gaps = self.source.gaps(rows.values).any(axis=1).mean() > 0.5
-        unsure = MISSING if has_gaps else UNSURE
-        return Answers(proba, *labels, found, alarm, worth, unsure)
-
-    def _codes(self, proba: NDArray) -> NDArray:
-        theirs = self.source.user_classifier
-        return theirs.codes(proba) if theirs else proba.argmax(axis=1)
 
 
 def _ahead(mixture: Mixture, velocity: NDArray) -> Mixture:

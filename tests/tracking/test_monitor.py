@@ -95,8 +95,9 @@ def test_confidence_falls_only_if_the_deciding_column_is_missing(blobs, classifi
     assert model.predict_proba(X * [1, np.nan])[np.arange(150), y].mean() > 0.95
 
 
-def test_a_dead_deciding_sensor_makes_the_step_uncertain(blobs):
-    model = cdot.CDOT().fit(*blobs((200, 200)))
+@pytest.mark.parametrize("classifier", [None, LogisticRegression()])
+def test_a_dead_deciding_sensor_makes_the_step_uncertain(blobs, classifier):
+    model = cdot.CDOT(classifier=classifier).fit(*blobs((200, 200)))
     step = model.adapt(blobs((100, 100))[0] * [np.nan, 1]).history_[-1]
     assert (step.status, step.estimated_accuracy < 0.7) == ("uncertain", True)
     assert "missing" in step.reason

@@ -152,3 +152,23 @@ def test_a_tree_that_points_outside_itself_is_refused(saved):
     rewrite(saved, **{name: children})
     with pytest.raises(ValueError, match="a tree points outside itself"):
         cdot.load(saved)
+
+
+def test_format_3_still_opens_and_takes_late_labels():
+    """The file has two batches within reach, and a row that waits. Never make it again."""
+    model = cdot.load(FIXTURES / "format-3.cdot")
+    saved = model.metadata_
+    frame = pd.DataFrame(saved["rows"], columns=["u", "v"])
+    np.testing.assert_allclose(model.predict_proba(frame), saved["proba"], atol=1e-5)
+    assert [step.estimated_accuracy for step in model.history_] == saved["estimates"]
+    assert set(model.history_[0].column_drift) == {"u", "v"}
+    model.correct(frame, saved["labels"], step=0)
+    assert [step.n_labelled for step in model.history_] == [30, 0, 0]
+
+
+def test_the_last_step_of_an_older_format_can_be_corrected():
+    model = cdot.load(FIXTURES / "format-1-auto.cdot")
+    domain = moons(n_steps=3, degrees=10, batch_size=100).domains[2]
+    frame, y = pd.DataFrame(domain.X, columns=["x", "y"]), np.array(["upper", "lower"])[domain.y]
+    assert model.correct(frame, y).score(frame, y) >= 0.95
+    assert [step.n_labelled for step in model.history_] == [0, 0, 100]

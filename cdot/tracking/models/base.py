@@ -19,6 +19,9 @@ from ..source import Source
 if TYPE_CHECKING:
     from ..track import Track
 
+# A trial learns from about so many unlabelled rows, and so many of the source.
+TRIAL_ROWS = 1000
+
 
 class DriftModel:
     """One way in which a stream may have left its source. A fitted one is immutable.

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ..classifier import N_TREES, Ensemble, Labelled
 from ..sampling import stratified_sample
 from ..source import Source
-from .base import DriftModel, Hypothesis, Query, Step
+from .base import TRIAL_ROWS, DriftModel, Hypothesis, Query, Step
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,9 @@ class Retrained(DriftModel):
             source.ensemble.encoded_proba(taught.features).argmax(axis=1) == taught.labels,
             weights=taught.weights,
         )
-        original = _thinned(source, max(holds, 0.1) ** 4)
+        share = max(holds, 0.1) ** 4
+        size = round(share * len(source.labels))
+        original = _thinned(source, share, min(size, TRIAL_ROWS) if step.is_trial else size)
         ensemble = source.ensemble.retrained(original + taught, 25 if step.is_trial else N_TREES)
         return Hypothesis(cls(taught, ensemble), -np.inf)
 
@@ -49,9 +51,8 @@ class Retrained(DriftModel):
         return self.ensemble.proba(query.rows)
 
 
-def _thinned(source: Source, share: float) -> Labelled:
-    """A share of the source's rows. Small weights would not do: a full-grown tree fits every row."""
-    size = round(share * len(source.labels))
+def _thinned(source: Source, share: float, size: int) -> Labelled:
+    """Rows that weigh a share of the source. Weights alone fail: a full tree fits every row."""
     kept = stratified_sample(source.labels, size, np.random.default_rng(0))
     labels = source.labels[kept]
     weights = share * len(source.labels) * (source.shares / np.bincount(labels))[labels]

@@ -4,6 +4,7 @@ Where the classes among the answers are not in the source's shares, either the s
 or the answers are wrong (Lu et al., arXiv 2302.05018). Each doubt weighs the two.
 """
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from ..models import Step
 from ..models.moving_mixture import MovingMixture, motion_penalty
-from .accuracy import Baseline, Doubt
+from .accuracy import MISSING, TRACKED_WORTH, UNSURE, WORTH, Answers, Baseline, Doubt
 
 if TYPE_CHECKING:
     from ..track import Track
@@ -20,6 +21,30 @@ if TYPE_CHECKING:
 CROSSING, DISAGREEMENT = 19.0, 4.4
 # Two fits are alike if this many rows could not tell them apart.
 ALIKE_ROWS = 5
+
+
+def answers(track: "Track", step: Step, blend: NDArray, alarm: Doubt | None) -> Answers:
+    """`blend` is the weighted drift models' answer for the batch that led to `track`."""
+    rows, source = step.query.rows, track.source
+    answer = proba = track.undoubted(rows, blend)
+    # The user's classifier may not be calibrated, so ours judges its answers.
+    if source.user_classifier:
+        proba = replace(track, source=replace(source, user_classifier=None)).undoubted(rows.bare)
+    doubts = [
+        crossing(step, track, source.baseline, proba.argmax(axis=1)),
+        disagreement(step, track, source.baseline, blend),
+        ambiguity(step, blend),
+    ]
+    tracked = track.belief.weights.get(MovingMixture.name, 0.0)
+    return Answers(
+        proba,
+        source.codes(answer),
+        source.codes(step.query.answers),
+        doubts,
+        alarm,
+        worth=1 / (tracked / TRACKED_WORTH + (1 - tracked) / WORTH),
+        unsure=MISSING if source.gaps(rows.values).any(axis=1).mean() > 0.5 else UNSURE,
+    )
 
 
 def crossing(step: Step, track: "Track", baseline: Baseline, labels: NDArray) -> Doubt:
