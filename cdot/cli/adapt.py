@@ -2,7 +2,7 @@
 
 The output has the table's rows and cells, and three more columns: predicted, confidence and status.
 The exit status is 0 if all is well, 2 for bad input, and 3 if the output was written but the track
-is uncertain.
+is uncertain. With --by, it is 4 if the output was written but some devices failed.
 """
 
 import argparse
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from cdot.tables.options import Options
 
-UNCERTAIN = 3
+UNCERTAIN, SOME_FAILED = 3, 4
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,6 +68,8 @@ def run(args: argparse.Namespace) -> int:
         summary = job.run(options, progress)
     with redirect_stdout(sys.stderr if options.out == STANDARD_STREAM else sys.stdout):
         terminal.show(summary)
+    if getattr(summary, "failures", None):
+        return SOME_FAILED
     return UNCERTAIN if summary.is_uncertain else 0
 
 

@@ -7,13 +7,21 @@ retraining on all of the last period. The last line is the advice.
 
 import argparse
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .adapt import add_reading_arguments, as_path, options_of
+from .adapt import SOME_FAILED, add_reading_arguments, as_path, options_of
 
 if TYPE_CHECKING:
+    import pandas as pd
+
+    from cdot import BacktestResult
     from cdot.tables.options import Options
+    from cdot.tables.table import Table
+
+PASSED = ("every", "batch_size", "source_periods", "n_labels", "metric", "min_gain")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,83 +38,112 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--min-gain", type=float, default=0.01, metavar="GAIN", help="default: 0.01, one point")
 
 
-def run(args: argparse.Namespace) -> None:
-    import cdot
-    from cdot.files import replacing
-    from cdot.tables.features import drifting_features
+def run(args: argparse.Namespace) -> int:
+    from contextlib import redirect_stdout
 
-    reading = options_of(args)
-    _check(args)
-    classifier = _import_classifier(args.classifier) if args.classifier else None
-    notes: list[str] = []
-    frame, features, label, time = _read(reading, notes)
-    args.drifting = drifting_features(reading, features)
-    used = None if hasattr(classifier, "feature_names_in_") and not args.features else features
-    passed = ["every", "batch_size", "drifting", "source_periods", "n_labels", "metric", "min_gain"]
-    options = {name: getattr(args, name) for name in passed}
-    result = cdot.backtest(frame, label, time, features=used, classifier=classifier, **options)
-    result.notes.extend(notes)
+    from cdot.tables import reading, terminal, writing
+    from cdot.tables.options import STANDARD_STREAM
+
+    options = options_of(args)
+    _check(options)
+    settings = {name: getattr(args, name) for name in PASSED}
+    test = partial(_test, options, settings, args.classifier, Path.cwd())
+    if args.classifier:  # a slip costs no time
+        _import_classifier(args.classifier, Path.cwd())
+    with terminal.progress_bar() as progress:
+        table = reading.read(options, options.header_names(), progress)
+    result = _test_each(test, table, options) if options.by else test(table)
     if args.out:
-        with replacing(args.out) as file:
-            result.table.to_csv(file, index=False, float_format="%.6g", lineterminator="\n")
+        with writing.output(args.out) as file:
+            _for_a_sheet(result.table).to_csv(
+                file, index=False, float_format="%.6g", lineterminator="\n"
+            )
     if args.report:
-        result.save_report(args.report, f"Back-test of {', '.join(t.name for t in args.tables)}")
-    encoding = sys.stdout.encoding or "utf-8"
-    print(repr(result).encode(encoding, "backslashreplace").decode(encoding))
+        result.save_report(args.report, f"Back-test of {options.input_name}")
+    with redirect_stdout(sys.stderr if args.out == STANDARD_STREAM else sys.stdout):
+        encoding = sys.stdout.encoding or "utf-8"
+        print(repr(result).encode(encoding, "backslashreplace").decode(encoding))
+    return SOME_FAILED if getattr(result, "failures", None) else 0
 
 
-def _check(args: argparse.Namespace) -> None:
+def _check(options: "Options") -> None:
     """Before the work, so that a slip costs no time."""
-    if not args.label:
-        raise ValueError("Name the column of labels with --label.")
-    if not args.time and args.batch_size is None:
-        raise ValueError("Name the column of times with --time, or cut by --batch-size.")
-    for flag, path, suffix in (("--out", args.out, ".csv"), ("--report", args.report, ".html")):
-        if path is None:
-            continue
-        if path.suffix.lower() != suffix:
-            raise ValueError(f"The name for {flag} must end in {suffix}; {path} does not.")
-        if not path.parent.is_dir():
-            raise FileNotFoundError(f"There is no folder {path.parent} for {flag}.")
-        if path.exists() and any(t.exists() and path.samefile(t) for t in args.tables):
-            raise ValueError(f"{flag} {path} would overwrite the input. Give it another name.")
+    from cdot.tables.job import check_options
+    from cdot.tables.options import STANDARD_STREAM
+    from cdot.tables.paths import check_outputs
+
+    check_options(options, is_first=True)
+    check_outputs(options.tables, {"--out": options.out, "--report": options.report})
+    if options.out not in (None, STANDARD_STREAM) and options.out.suffix.lower() != ".csv":
+        raise ValueError(f"The name for --out must end in .csv; {options.out} does not.")
 
 
-def _import_classifier(name: str) -> Any:
-    """An estimator, or a class or function that makes one. The module may be in this folder."""
+def _test_each(test: Callable[["Table"], Any], table: "Table", options: "Options") -> Any:
+    from cdot.benchmark.backtesting.fleets import backtest_each
+    from cdot.tables.parts import devices_of, rows_of
+    from cdot.workers import Workers
+
+    workers = Workers(options.jobs, options.scheduler)
+    devices = devices_of(table, options, is_first=True)
+    return backtest_each(
+        devices, lambda name: partial(test, rows_of(table, devices[name])), workers, progress=True
+    )
+
+
+def _test(
+    options: "Options", settings: dict[str, Any], own: str | None, folder: Path, table: "Table"
+) -> "BacktestResult":
+    """One history, read as `cdot adapt` reads it. A worker imports the `own` classifier itself."""
+    import cdot
+    from cdot.tables.features import drifting_features
+    from cdot.tables.labelling import labels_of
+    from cdot.tables.rows import read_rows
+
+    notes: list[str] = []
+    rows, features, _ = read_rows(table, options, None, notes)
+    if options.time and rows.times[0] > rows.times[-1]:
+        rows = rows[::-1]
+    frame = rows.frame(features)
+    frame[options.label] = labels_of(rows, options, notes)
+    if options.time:
+        frame[options.time_name] = rows.times
+    classifier = _import_classifier(own, folder) if own else None
+    has_its_own = hasattr(classifier, "feature_names_in_") and not options.features
+    result = cdot.backtest(
+        frame,
+        options.label,
+        options.time_name or None,
+        classifier=classifier,
+        features=None if has_its_own else features,
+        drifting=drifting_features(options, features),
+        progress=not options.by,
+        **settings,
+    )
+    result.notes.extend(notes)
+    return result
+
+
+def _for_a_sheet(table: "pd.DataFrame") -> "pd.DataFrame":
+    """A device's name must not turn into a formula."""
+    if "device" not in table:
+        return table
+    return table.assign(device=table["device"].str.replace(r"^(?=[=+@]|-\D)", "'", regex=True))
+
+
+def _import_classifier(name: str, folder: Path) -> Any:
+    """An estimator, or a class or function that makes one. The module may be in `folder`."""
     from cdot.datasets.plugins import find_plugin
 
     if ":" not in name:
         raise ValueError(f"--classifier takes MODULE:NAME, such as models:forest, not {name!r}.")
-    sys.path.append(str(Path.cwd()))
+    sys.path.append(str(folder))
     try:
         found = find_plugin(name, "cdot.classifiers", "classifier", [])
     finally:
-        sys.path.remove(str(Path.cwd()))
+        sys.path.remove(str(folder))
     if not isinstance(found, type) and (hasattr(found, "fit") or not callable(found)):
         return found
     try:
         return found()
     except TypeError as error:
         raise ValueError(f"Cannot make a classifier of {name}(): {error}.") from error
-
-
-def _read(options: "Options", notes: list[str]) -> tuple[Any, list[str], Any, str | None]:
-    """The file as `cdot adapt` reads it: a frame, and the names of its features, label and time."""
-    import numpy as np
-
-    from cdot.tables import labels, reading, terminal
-    from cdot.tables.rows import read_rows
-
-    with terminal.progress_bar() as progress:
-        table = reading.read(options, options.header_names(), progress)
-        rows, features, _ = read_rows(table, options, None, notes)
-    if options.time and rows.times[0] > rows.times[-1]:
-        rows = rows[::-1]
-    classes = labels.find_classes(rows.labels, options.spelling, notes)
-    codes = labels.encode(rows.labels, rows.numbers, classes, options)
-    frame = rows.frame(features)
-    frame[options.label] = np.array([*classes, None], dtype=object)[codes]
-    if options.time:
-        frame[options.time_name] = rows.times
-    return frame, features, options.label, options.time_name or None

@@ -35,6 +35,12 @@ def device_name(cell: Any) -> str:
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
 
 
+def shortened(name: str, length: int = 40) -> str:
+    """Names often differ only at their ends."""
+    half = (length - 1) // 2
+    return name if len(name) <= length else f"{name[:half]}…{name[-half:]}"
+
+
 def split_devices(column: pd.Series, is_first: bool = False) -> dict[str, np.ndarray]:
     """The devices, in the order of their names. Rows with an empty cell go under NAMELESS."""
     try:
@@ -124,5 +130,5 @@ def _sentence(messages: dict[str, str]) -> str:
 
 def _named(names: list[str]) -> str:
     more = f" and {len(names) - NAMES_SHOWN:,} more" if names[NAMES_SHOWN:] else ""
-    shown = ", ".join(repr(name[:60]) for name in names[:NAMES_SHOWN])
+    shown = ", ".join(repr(shortened(name)) for name in names[:NAMES_SHOWN])
     return f"device{'s' * (len(names) > 1)} {shown}{more}"

@@ -7,10 +7,11 @@ later release: to change what is saved, raise FORMAT and convert the older ones.
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
-from zipfile import ZipFile, ZipInfo, is_zipfile
+from zipfile import ZipFile, ZipInfo
 
 import numpy as np
 
@@ -26,10 +27,13 @@ CODE = ("classifier", "transformer")
 
 
 def holds_a_fleet(path: str | os.PathLike) -> bool:
-    if not is_zipfile(path):
-        return False
-    with ZipFile(path) as archive:
-        return HEADER in archive.namelist()
+    return _has_entry(path, HEADER)
+
+
+def _has_entry(path: str | os.PathLike, name: str) -> bool:
+    with suppress(*_DAMAGE), ZipFile(path) as archive:
+        return name in archive.namelist()
+    return False
 
 
 def write(path: str | os.PathLike, tracks: Tracks) -> None:
@@ -54,6 +58,8 @@ def write(path: str | os.PathLike, tracks: Tracks) -> None:
 
 def read(path: str | os.PathLike, classifier: Any = None, transformer: Any = None) -> Tracks:
     code = {"classifier": classifier, "transformer": transformer}
+    if _has_entry(path, "header.npy"):
+        raise ValueError(f"{path} holds one model, and cannot become a fleet. Use another file.")
     with Path(path).open("rb") as file:
         try:
             archive = ZipFile(file)

@@ -64,13 +64,13 @@ def _gain(steps: Sequence[StepReport]) -> Finding | None:
     sentences = [f"Not adapted, it would probably score {percent(pairs[-1, 1])}."]
     if (n_known := int((known := ~np.isnan(gains)).sum())) > 1:
         mean = np.average(gains[known], weights=np.array([s.n_rows for s in steps])[known])
-        sentences.append(f"Over {counted(n_known, 'period')}, the mean gain is {_points(mean)}.")
-    return Finding("Estimated gain from adapting", _points(gains[-1]), sentences)
+        sentences.append(f"Over {counted(n_known, 'period')}, the mean gain is {points(mean)}.")
+    return Finding("Estimated gain from adapting", points(gains[-1]), sentences)
 
 
-def _points(gain: float) -> str:
-    points = round(100 * gain)
-    return ("+" if points > 0 else "-" if points < 0 else "") + counted(abs(points), "point")
+def points(gain: float) -> str:
+    size = round(100 * gain)
+    return ("+" if size > 0 else "-" if size < 0 else "") + counted(abs(size), "point")
 
 
 def _moved(step: StepReport) -> Finding | None:

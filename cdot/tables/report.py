@@ -1,4 +1,4 @@
-"""The page that `cdot adapt --report` writes."""
+"""The pages that `cdot adapt --report` writes."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +9,9 @@ from matplotlib.figure import Figure
 
 from .. import plot
 from ..pages import embed, render
+from ..pages.ranking import ranking_chart
 from .findings import percent, span
+from .fleet_summary import HEADERS, FleetSummary
 from .following import Scene
 from .summary import Summary
 
@@ -30,6 +32,17 @@ def page(summary: Summary, scenes: list[Scene]) -> str:
     lines = summary.history[-TABLE_LINES:]
     return render(
         "adapt.html", summary=summary, charts=charts, lines=lines, percent=percent, span=span
+    )
+
+
+def fleet_page(summary: FleetSummary) -> str:
+    return render(
+        "fleet.html",
+        summary=summary,
+        chart=ranking_chart(summary.followed),
+        headers=HEADERS,
+        accounts=[(name, summary.accounts[name]) for name in summary.followed.index],
+        doubts=[(name, summary.accounts[name]) for name in summary.uncertain],
     )
 
 

@@ -124,13 +124,17 @@ class Summary:
         return sentences
 
     @property
-    def advice(self) -> list[str]:
-        doubts = [line.report for line in self.lines if line.status == "uncertain"]
-        sentences = [_for_the_command(step.advice) for step in doubts[-1:] if step.advice]
-        sentences += [
+    def worth_labelling(self) -> list[str]:
+        return [
             f"Worth labelling in {name}: rows {', '.join(map(self.options.row, rows))}."
             for name, rows in self.suggestions.items()
         ]
+
+    @property
+    def advice(self) -> list[str]:
+        doubts = [line.report for line in self.lines if line.status == "uncertain"]
+        sentences = [_for_the_command(step.advice) for step in doubts[-1:] if step.advice]
+        sentences += self.worth_labelling
         if self.suggestions and self.is_uncertain:
             column = repr(self.options.label) if self.options.label else "a --label column"
             where = self.options.input_name

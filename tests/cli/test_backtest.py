@@ -45,7 +45,7 @@ def test_the_command_agrees_with_python_and_writes_its_files(history, tmp_path, 
     [
         (["--out", "history.csv"], "would overwrite the input"),
         (["--report", "page.pdf"], "must end in .html"),
-        (["--report", "absent/page.html"], "no folder absent"),
+        (["--report", "absent/page.html"], "absent for --report"),
         (["--label", "State2"], "Is it 'state'?"),
         (["--classifier", "forest"], "MODULE:NAME"),
         (["--classifier", "sklearn.tree:Absent"], "Cannot load the classifier"),

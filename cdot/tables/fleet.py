@@ -1,0 +1,86 @@
+"""Taking every device of a table through its periods, for `cdot adapt --by`."""
+
+from collections import Counter
+from dataclasses import asdict, replace
+
+import numpy as np
+import pandas as pd
+
+from ..fleet import standing, storage
+from ..fleet.devices import Failure, require_a_success
+from ..fleet.tracks import Tracks
+from ..workers import Workers
+from .features import split_names
+from .fleet_summary import FleetSummary
+from .labelling import NO_VERDICT, result_columns
+from .options import Conventions, Options, Progress
+from .parts import TablePart, devices_of, rows_of
+from .state import REMEMBERED, State
+from .table import Table, counted
+
+# A device that joins later has no model to say which its features are.
+ALSO_REMEMBERED = ("features", "ignore")
+
+
+def is_fleet(options: Options) -> bool:
+    return bool(options.by or (options.state and storage.holds_a_fleet(options.state)))
+
+
+def load(options: Options) -> tuple[Tracks, Options]:
+    """The fleet so far, and the options with those of the earlier runs where they are left out."""
+    if options.state is None or not options.state.exists():
+        return Tracks(options.by), options
+    tracks = storage.read(options.state)
+    earlier = dict(tracks.options)
+    conventions = Conventions(**earlier.pop("conventions", {}))
+    if not earlier:  # it was saved from Python
+        return tracks, replace(options, by=options.by or str(tracks.by))
+    return tracks, replace(State(options=earlier).complete(options), conventions=conventions)
+
+
+def follow(
+    table: Table, tracks: Tracks, options: Options, progress: Progress
+) -> tuple[FleetSummary, list[pd.Series], str]:
+    """Move `tracks` on. Return the summary, the columns of results and the decimal mark."""
+    workers = Workers(options.jobs, options.scheduler)
+    devices = devices_of(table, options, is_first=not tracks.standings)
+    ignored = [n for n in split_names(options.ignore, table.names) if table.find(n) is not None]
+    own = replace(options, report=None, ignore=ignored)
+    moving = tracks.advance(
+        devices, lambda rows: TablePart(rows_of(table, rows), own, tracks.template), workers
+    )
+    verdicts = np.full(len(table.row_numbers), NO_VERDICT)
+    classes: dict = {}
+    accounts, failures, conventions = {}, {}, []
+    for done, (name, said) in enumerate(moving, 1):
+        progress("Adapting", done / len(devices))
+        if isinstance(said, Failure):
+            failures[name] = said.cause
+            continue
+        codes = np.array([classes.setdefault(label, len(classes)) for label in said.classes])
+        verdicts[devices[name]] = said.verdicts
+        verdicts["predicted"][devices[name]] = codes[said.verdicts["predicted"]]
+        accounts[name] = said.account
+        conventions.append(said.conventions)
+    require_a_success(devices, failures)
+
+    usual = _commonest([options.conventions, *conventions])
+    remembered = {name: getattr(options, name) for name in (*REMEMBERED, *ALSO_REMEMBERED)}
+    tracks.options = remembered | {"conventions": asdict(usual)}
+    notes = []
+    if n_absent := len(tracks.standings.keys() - devices.keys()):
+        notes.append(f"In the state, but not in this file: {counted(n_absent, 'device')}.")
+    results = result_columns(table, verdicts, list(classes), notes)
+    ranked = standing.summary({name: tracks.standings[name] for name in accounts}, failures)
+    n_failed = sum(len(devices[name]) for name in failures)
+    n_labelled = len(verdicts) - n_failed
+    summary = FleetSummary(options, ranked, accounts, failures, n_labelled, n_failed, notes)
+    return summary, results, usual.decimal or "."
+
+
+def _commonest(conventions: list[Conventions]) -> Conventions:
+    def of(name: str) -> str | None:
+        counts = Counter(filter(None, (getattr(each, name) for each in conventions)))
+        return max(sorted(counts), key=counts.__getitem__, default=None)
+
+    return Conventions(of("decimal"), of("time_form"))
