@@ -59,6 +59,8 @@ def read_features(
 
     numeric = [column for column, is_text in zip(columns, is_category, strict=True) if not is_text]
     decimal = _decimal(numeric, table, options)
+    if not options.decimal and options.conventions.decimal not in (None, decimal):
+        notes.append(f"The cells show the decimal mark {decimal!r}, unlike the earlier files'.")
     X, categories = np.empty((len(columns[0]), len(columns)), order="F"), {}
     for values, name, column, is_text in zip(X.T, names, columns, is_category, strict=True):
         if is_text:

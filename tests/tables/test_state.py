@@ -1,5 +1,6 @@
 """Month after month with --state."""
 
+import errno
 import re
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pandas as pd
 import pytest
 
 import cdot
+from cdot import files
 from cdot.tables import schedule
 
 MONTHLY = "--time date --every 1M --label state"
@@ -249,6 +251,102 @@ def test_a_state_that_filled_its_empty_cells_carries_on_and_takes_late_labels(ad
     table.loc[37, "state"] = truth[37]
     assert "Used 1 late label, from 2024-03" in adapt(table, STATE).out
     assert [step.n_labelled for step in cdot.load("model.cdot").history_] == [0, 1, 0]
+
+
+def test_a_state_that_knew_rows_in_single_precision_knows_them_still(adapt):
+    """It has absorbed the same 40 rows, with every eighth voltage empty."""
+    saved = Path(__file__).parent / "saved"
+    Path("model.cdot").write_bytes((saved / "format-3.cdot").read_bytes())
+    table, truth = pd.read_csv(saved / "readings.csv"), pd.Series(["good", "worn"] * 32)
+    table.loc[5::8, "voltage"] = np.nan
+    table.loc[21, "state"] = truth[21]
+    run = adapt(table.assign(site=["north", "south"] * 32), STATE)
+    assert "Not absorbed again: 40 rows" in run.out
+    assert "Used 1 late label, from 2024-02" in run.out
+    assert run.table["predicted"].equals(truth)
+    assert "Not absorbed again: 64 rows" in adapt(table, STATE).out
+
+
+def test_rows_are_told_apart_beyond_single_precision(adapt):
+    def part(day, low, high):
+        count = 1e7 + np.r_[low, high] / 1000
+        truth = ["low"] * len(low) + ["high"] * len(high)
+        return pd.DataFrame({"day": day, "count": count, "state": truth})
+
+    source = part(1, np.arange(20), np.arange(300, 320))
+    lows, highs = part(2, np.arange(1, 21), []), part(2, [], np.arange(301, 321))
+    adapt(pd.concat([source, lows.assign(state=None)]), f"--time day --label state {STATE}")
+    run = adapt(highs.assign(state=None), STATE)
+    assert "Not absorbed again" not in run.out
+    assert run.table["predicted"].tolist() == highs["state"].tolist()
+    mixed = pd.concat([source, lows, highs]).sample(50, random_state=0)
+    run = adapt(mixed.assign(state=None), STATE)
+    assert "Not absorbed again: 50 rows" in run.out
+    assert run.table["predicted"].tolist() == mixed["state"].tolist()
+    assert [step.n_rows for step in cdot.load("model.cdot").history_] == [40]
+
+
+def test_rows_are_known_after_a_spreadsheet_or_single_precision(overlapping, adapt):
+    table = overlapping(3)
+    whole = adapt(table, f"{MONTHLY} {STATE}").results
+    assert adapt(table.to_csv(index=False, float_format="%.15g"), STATE).results.equals(whole)
+    single = table.astype({"pressure": "float32", "voltage": "float32"})
+    assert "again: 273 rows" in adapt(single, STATE, name="in.parquet").out
+
+
+def open_rows():
+    return cdot.load("model.cdot").metadata_["cdot adapt"]["open_rows"]
+
+
+@pytest.mark.parametrize("option", ["", "--decimal comma"])
+def test_the_decimal_mark_and_the_encoding_are_remembered(option, readings, adapt):
+    table = readings(3)[0].drop(columns="voltage").rename(columns={"pressure": "Höhe"})
+    january, february, march = months(table)
+    first = january.to_csv(index=False, decimal=",").encode("cp1252")
+    adapt(first, f"{MONTHLY} {STATE} --encoding cp1252 {option}")
+    grouped = february.assign(Höhe=(february["Höhe"].round() / 1000).map("{:.3f}".format))
+    adapt(grouped.to_csv(index=False).encode("cp1252"), STATE)
+    assert open_rows()["X"][:, 0].tolist() == february["Höhe"].round().tolist()
+    adapt(march, f"{STATE} --encoding utf-8 {option.replace('comma', 'point')}")
+    assert open_rows()["X"][:, 0].tolist() == march["Höhe"].tolist()
+
+
+def test_whole_numbers_settle_no_decimal_mark(readings, adapt):
+    january, february = months(readings(2)[0].drop(columns="voltage"))
+    adapt(january.assign(pressure=january["pressure"].astype(int)), f"{MONTHLY} {STATE}")
+    assert adapt(february.assign(pressure="1,200"), STATE).refused("--decimal")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "meant"),
+    [("2020.25", "2020.5", 2020.5), ("13/01/2024", "01/02/2024", np.datetime64("2024-02-01"))],
+)
+def test_the_kind_of_time_is_remembered(first, second, meant, readings, adapt):
+    january, february = months(readings(2)[0])
+    adapt(january.assign(date=first), f"--time date --label state {STATE}")
+    adapt(february.assign(date=second), STATE)
+    assert open_rows()["times"][0] == meant
+
+
+def test_a_locked_file_refuses_a_second_run_by_any_name(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "LOCK_WAIT_SECONDS", 0)
+    path, link = tmp_path / "model.cdot", tmp_path / "link.cdot"
+    link.symlink_to(path)
+    refusal = pytest.raises(TimeoutError, match=r"Another run is using .*link\.cdot")
+    with files.locked(path), refusal, files.locked(link):
+        pass
+    with files.locked(link):
+        pass
+
+
+def test_a_failed_write_names_its_file_and_keeps_the_old_one(readings, adapt, monkeypatch):
+    def fail(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    Path("out.csv").write_text("old")
+    monkeypatch.setattr(files.os, "fsync", fail)
+    assert adapt(readings(1)[0]).refused("No space left", "out.csv")
+    assert Path("out.csv").read_text() == "old"
 
 
 KILLED = """
