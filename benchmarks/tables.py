@@ -1,8 +1,11 @@
 """Time and peak memory of `cdot adapt` on a year of readings, from start to exit.
 
-python benchmarks/tables.py [ROWS] [csv] [semicolons] [parquet] [xlsx]
+The model's share is the time inside the methods of `cdot.CDOT`.
 """
 
+import argparse
+import functools
+import json
 import os
 import subprocess
 import sys
@@ -17,7 +20,14 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 N_FEATURES, CLASSES = 28, np.array(["good", "leak", "worn"])
-FILES = {"csv": "a.csv", "semicolons": "b.csv", "parquet": "a.parquet", "xlsx": "a.xlsx"}
+SUFFIXES = {
+    "csv": "csv",
+    "semicolons": "csv",
+    "quoted": "csv",
+    "parquet": "parquet",
+    "xlsx": "xlsx",
+}
+MODEL_METHODS = ("fit", "adapt", "correct", "predict", "predict_proba", "suggest_labels")
 
 
 def readings(n_rows):
@@ -40,35 +50,77 @@ def save(case, n_rows, path):
     if case == "semicolons":
         text = [pc.replace_substring(column.cast(pa.string()), ".", ",") for column in cells]
         cells = pa.table(text, cells.column_names)
-    options = pyarrow.csv.WriteOptions(delimiter=",;"[case == "semicolons"], quoting_style="none")
+    quoting = "all_valid" if case == "quoted" else "none"
+    options = pyarrow.csv.WriteOptions(delimiter=",;"[case == "semicolons"], quoting_style=quoting)
     return pyarrow.csv.write_csv(cells, path, options)
 
 
-def measure(*arguments):
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
+def adapt(table, figures):
+    """Run the command with a clock on each part, and save the seconds."""
+    import cdot.cli
+    from cdot.tables import job, writing
+
+    seconds, running = {"model": 0.0, "reading": 0.0, "writing": 0.0}, []
+
+    def clock(part, owner, name):
+        @functools.wraps(function := getattr(owner, name))
+        def timed(*args, **kwargs):
+            running.append(time.perf_counter())
+            try:
+                return function(*args, **kwargs)
+            finally:
+                start = running.pop()
+                seconds[part] += 0 if running else time.perf_counter() - start
+
+        setattr(owner, name, timed)
+
+    for name in MODEL_METHODS:
+        clock("model", cdot.CDOT, name)
+    clock("reading", job, "read")
+    clock("writing", writing, "write")
+    options = ["--time", "time", "--every", "1M", "--label", "state"]
+    status = cdot.cli.main(["adapt", table, *options, "--out", str(Path(table).with_stem("out"))])
+    assert status in (0, 3) and all(seconds.values()), (status, seconds)
+    Path(figures).write_text(json.dumps(seconds))
+
+
+def measure(checkout, *arguments):
+    """Seconds and peak gigabytes of this script, in a process that imports cdot from `checkout`."""
+    start, environment = time.perf_counter(), os.environ | {"PYTHONPATH": str(checkout)}
+    command = [sys.executable, __file__, *map(str, arguments)]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment)
     _, status, usage = os.wait4(process.pid, 0)
-    assert os.waitstatus_to_exitcode(status) in (0, 3), f"{arguments} failed"
+    assert os.waitstatus_to_exitcode(status) == 0, f"{arguments} failed"
     peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return f"{time.perf_counter() - start:.2f} s, {peak / 1e9:.2f} GB"
+    return time.perf_counter() - start, peak / 1e9
 
 
-def main(n_rows="1000000", *cases):
-    print("--help:", measure("-m", "cdot", "--help"))
-    for case in cases or ("csv", "semicolons", "parquet"):
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="?", type=int, default=1_000_000)
+    parser.add_argument("cases", nargs="*", help=f"of {', '.join(SUFFIXES)}")
+    parser.add_argument("--against", type=Path, metavar="CHECKOUT", help="time this one too")
+    args = parser.parse_args()
+    here, lines = Path(__file__).resolve().parents[1], []
+    for case in args.cases or ("csv", "semicolons", "parquet"):
         with tempfile.TemporaryDirectory() as folder:
-            table = Path(folder, FILES[case])
-            out = table.with_stem("out")
+            table, figures = Path(folder, f"in.{SUFFIXES[case]}"), Path(folder, "seconds.json")
             # In a process of its own, since a child's peak memory starts from its parent's.
-            measure(__file__, "--save", case, n_rows, table)
-            adapt = ["-m", "cdot", "adapt", table, "--time", "time", "--every", "1M"]
-            adapt += ["--label", "state", "--out", out]
-            figures = measure(*adapt)
-            print(f"{case} ({table.stat().st_size / 1e6:.0f} MB): {figures}")
+            measure(here, "--save", case, args.rows, table)
+            for checkout in filter(None, (here, args.against)):
+                total, peak = measure(checkout.resolve(), "--adapt", table, figures)
+                parts = json.loads(figures.read_text())
+                lines.append(
+                    {"case": case, "MB": table.stat().st_size / 1e6, "checkout": checkout.name}
+                    | {"seconds": total, "less model": total - parts["model"], **parts, "GB": peak}
+                )
+    print(pd.DataFrame(lines).round(2).to_string(index=False))
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--save"]:
         save(sys.argv[2], int(sys.argv[3]), sys.argv[4])
+    elif sys.argv[1:2] == ["--adapt"]:
+        adapt(*sys.argv[2:])
     else:
-        main(*sys.argv[1:])
+        main()

@@ -27,7 +27,7 @@ def framed(header: list[str], cells: list[Any], first_row: int) -> Table:
     columns = [pd.Series(column, index, column.dtype, "") for column in cells]
     empty = index
     for column in columns:
-        empty = empty[is_blank(column.loc[empty])]
+        empty = empty[is_blank(column.loc[empty])] if len(empty) else empty
     if len(empty):
         index = index.drop(empty)
         columns = [column.loc[index] for column in columns]

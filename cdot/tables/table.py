@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 TEXT = pd.ArrowDtype(pa.large_string())
 # Row r of the k-th file, counting from 0, has the number k * ROWS_A_FILE + r.
@@ -114,6 +115,12 @@ def as_text(column: pd.Series) -> pd.Series:
         with suppress(pa.ArrowException, TypeError):  # lists, records and bytes
             return column.astype(TEXT).fillna("")
     return pd.Series([spelt(cell) for cell in column], column.index, TEXT, column.name)
+
+
+def substituted(text: pd.Series, pattern: str, replacement: str) -> pd.Series:
+    """`str.replace` with groups, which pandas 2.3 refuses on Arrow's strings."""
+    cells = pc.replace_substring_regex(pa.array(text), pattern, replacement)
+    return pd.Series(cells, text.index, TEXT, text.name)
 
 
 def spelt(cell: Any) -> str:

@@ -52,8 +52,6 @@ def read_workbook(file: BinaryIO, asked: str | None, keys: set[str]) -> Table:
 
 def _inspect(file: BinaryIO) -> bool:
     """Whether a formula may lack its value. Calamine fills a sheet's span, so that is limited."""
-    from openpyxl.utils import column_index_from_string
-
     with unpacking("an xlsx workbook"):
         archive = zipfile.ZipFile(file)
     check_size(sum(entry.file_size for entry in archive.infolist()), MAX_BYTES, "bytes unpacked")
@@ -63,7 +61,7 @@ def _inspect(file: BinaryIO) -> bool:
             xml = archive.read(name)
         if last := re.match(rb"(?s).*" + FILLED_CELL, xml):
             letters = set(re.findall(FILLED_CELL.replace(rb"(\d+)", rb"\d+"), xml))
-            width = max(column_index_from_string(column.decode()) for column in letters)
+            width = max(sum((c - 64) * 26**k for k, c in enumerate(s[::-1])) for s in letters)
             check_size(int(last[2]) * width, MAX_SPAN, "cells from A1 to a sheet's furthest")
         has_unsaved |= bool(re.search(UNSAVED_FORMULA, xml))
     return has_unsaved
@@ -102,6 +100,8 @@ def write_workbook(
         sheet.column_dimensions[get_column_letter(position)].width = np.clip(max(widths) + 2, 8, 40)
 
     def stored(value: Any) -> Any:
+        if isinstance(value, float) and math.isfinite(value) and float(f"{value:.16g}") == value:
+            return value
         if pd.isna(value) is True or value == "":
             return None
         is_local_time = isinstance(value, dt.date | dt.time) and not getattr(value, "tzinfo", None)

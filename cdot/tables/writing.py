@@ -21,7 +21,7 @@ import pyarrow.parquet as pq
 from ..files import replacing
 from .options import STANDARD_STREAM, Options, Progress
 from .reading import format_of
-from .table import TEXT, Dialect, Table, as_text, fold, refuse
+from .table import TEXT, Dialect, Table, as_text, fold, refuse, substituted
 from .workbook import write_workbook
 
 RESULTS = ("predicted", "confidence", "status")
@@ -109,7 +109,7 @@ def _no_formula(column: pd.Series) -> pd.Series:
     """Text that a workbook or Parquet marked as text must not turn into a formula in a CSV."""
     if column.dtype.kind in "biufmM":
         return column
-    return as_text(column).str.replace(FORMULA, r"'\1", regex=True)
+    return substituted(as_text(column), FORMULA, r"'\1")
 
 
 def _dialect(table: Table, options: Options) -> Dialect:

@@ -48,7 +48,7 @@ def test_a_missing_or_damaged_table_says_where_to_get_it(tmp_path):
         load("2CDT", folder=tmp_path)
     (tmp_path / "streams").mkdir()
     (tmp_path / "streams" / "2CDT.csv").write_text("x,y,label\n" + "1,2,1\n" * 500)
-    with pytest.raises(DataError, match=r"Souza.*'label'"):
+    with pytest.raises(DataError, match=r"Souza.*['\"]label"):
         load("2CDT", folder=tmp_path)
 
 
