@@ -45,14 +45,16 @@ def recognised(
 ) -> np.ndarray:
     """The ids of rows, given the remainders of those `seen` before, by id. NaN matches any."""
     ids, tolerance = numbered(keys), TOLERANCE * n_features
-    clashes = np.abs(seen.reindex(ids).to_numpy() - remainders) > tolerance
+    earlier = np.r_[seen.to_numpy(), np.nan][seen.index.get_indexer(ids)]
+    clashes = np.abs(earlier - remainders) > tolerance
     if not clashes.any():
         return ids
-    rows = np.flatnonzero(np.isin(keys, keys[clashes]))
-    for key, places in pd.Series(rows).groupby(keys[rows]).indices.items():
-        group, old = rows[places], _remainders_of(np.uint64(key), seen)
-        numbers = _matched(remainders[group], old, tolerance)
-        ids[group] = _scramble(np.uint64(key) + numbers.astype(np.uint64))
+    rows = np.flatnonzero(pd.Index(keys).isin(keys[clashes]))
+    rows = rows[np.argsort(keys[rows], kind="stable")]
+    distinct, starts = np.unique(keys[rows], return_index=True)
+    for key, group in zip(distinct, np.split(rows, starts[1:]), strict=True):
+        numbers = _matched(remainders[group], _remainders_of(key, seen), tolerance)
+        ids[group] = _scramble(key + numbers.astype(np.uint64))
     return ids
 
 

@@ -45,7 +45,8 @@ class Rows:
     def __add__(self, later: Self) -> Self:
         """Both must have the conventions of `later`: see `in_coding_of`."""
         pairs = zip(self.arrays.items(), later.arrays.values(), strict=True)
-        return replace(later, **{name: np.concatenate([a, b]) for (name, a), b in pairs})
+        joined: dict[str, Any] = {name: np.concatenate([a, b]) for (name, a), b in pairs}
+        return replace(later, **joined)
 
     @property
     def arrays(self) -> dict[str, Any]:

@@ -6,10 +6,11 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..datasets.periods import Period, in_batches, infer_times, split_periods
 from .options import Options
-from .table import as_text, distinct, fold, is_text, listed, refuse
+from .table import TEXT, as_text, distinct, fold, is_text, listed, refuse
 
 OFFSET = r"(:\d\d(?:\.\d+)?) ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)$"
 # The names of the columns that hold a part of a date, the largest first.
@@ -104,12 +105,13 @@ def _calendar_dates(parts: dict[str, pd.Series]) -> np.ndarray:
 
 
 def _joined(columns: list[pd.Series], separator: str) -> pd.Series:
-    first, *others = (as_text(c).str.strip().str.replace(r"\.0$", "", regex=True) for c in columns)
-    for column, text in zip(columns, [first, *others], strict=True):
+    texts = [as_text(c).str.strip().str.replace(r"\.0$", "", regex=True) for c in columns]
+    for column, text in zip(columns, texts, strict=True):
         refuse(column, text == "", "is empty, and every row needs its time.")
-    for text in others:
-        first = first + separator + text
-    return first.rename(" ".join(column.name for column in columns))
+    cells = pc.binary_join_element_wise(
+        *map(pa.array, texts), pa.scalar(separator, TEXT.pyarrow_dtype)
+    )
+    return pd.Series(cells, columns[0].index, TEXT, " ".join(column.name for column in columns))
 
 
 def _time_of_day(column: pd.Series, unit: str, greatest: int) -> np.ndarray:
