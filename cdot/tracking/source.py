@@ -100,7 +100,7 @@ class Source:
         if theirs and (gaps := self.gaps(rows.values)).any():
             # It never met such a gap, and may refuse one.
             encoding = self.ensemble.encoding
-            has_gap = gaps.any(axis=0)[encoding.numeric]
+            has_gap = gaps[:, encoding.numeric].any(axis=0)
             columns = encoding.numeric[has_gap]
             filled = np.where(gaps[:, columns], encoding.centres[has_gap], rows.values[:, columns])
             rows = rows.replacing(columns, filled)

@@ -147,7 +147,7 @@ def test_the_assignment_is_the_optimum_and_extends_to_new_rows(relaxation):
 class Weighing(SimpleNamespace):
     """A step of 50 rows in which two models give fixed answers."""
 
-    settings = Settings()
+    settings, last = Settings(), SimpleNamespace(models={})
 
     def __init__(self, lead, n_apart=0, n_labels=0, hedge=0.0):
         models = MODELS["no drift"](), MODELS["covariate shift"]()

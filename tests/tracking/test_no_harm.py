@@ -105,7 +105,7 @@ def test_a_sequence_keeps_no_covariances_and_still_answers_for_each_step(blobs):
     centres = 2 * np.random.default_rng(0).standard_normal((12, 40))
     (X, y), *later = (blobs([8] * 12, 0.2 * step, centres) for step in range(16))
     batches = [batch for batch, _ in later]
-    short, result = (cdot.fit_sequence(X, y, batches[:n]) for n in (3, 15))
+    short, result = (cdot.fit_sequence(X, y, batches[:n], label_reach=1) for n in (3, 15))
     growth = (len(pickle.dumps(result)) - len(pickle.dumps(short))) / 12
     assert growth < 2 * batches[0].nbytes < 12 * 40 * 40 * 8
     np.testing.assert_array_equal(result.mapped[2], short.mapped[-1])
