@@ -17,8 +17,8 @@ from .layout import HEAD_ROWS, find_header, framed
 from .table import TEXT, Dialect, Table, check_shape
 
 BLOCK = 2**22
-ARFF_HEAD = re.compile(r"(?im)(?:\s|%.*$)*+@relation\s(?s:.*?)^\s*@data\b.*\n?")
-ATTRIBUTE = re.compile(r"""(?im)^\s*@attribute\s+(['"]?)(.+?)\1[\s{]""")
+ARFF_HEAD = re.compile(r"(?im)(?:\s|%.*$)*+@relation\s(?s:.*?)^[ \t]*@data\b.*\n?")
+ATTRIBUTE = re.compile(r"""(?im)^[ \t]*@attribute\s+(['"]?)(.+?)\1[\s{]""")
 
 
 def read_text(file: TextIO, keys: set[str], tick: Callable[[], None]) -> Table:
@@ -32,6 +32,7 @@ def read_text(file: TextIO, keys: set[str], tick: Callable[[], None]) -> Table:
         if re.search(r"(?m)^\{", body):
             raise ValueError("Sparse ARFF is not read. Save it with Weka's SparseToNonSparse.")
         form = {"quotechar": max("'\"", key=body.count), "escapechar": "\\", "skipinitialspace": 1}
+        form["delimiter"] = next((s for s in ",\t" if s in body), " ")
     else:
         header, top, body, form = _split_head(start, keys)
     parts, row = [], top + 1
@@ -39,12 +40,12 @@ def read_text(file: TextIO, keys: set[str], tick: Callable[[], None]) -> Table:
         text = re.sub(r"(?m)^%.*", "", block) if arff else block
         parts.append(_split(text, file, form, len(header), row))
         row += len(parts[-1])
-        check_shape(row, parts[-1].num_columns)
+        check_shape(row, max(part.num_columns for part in parts))
         tick()
     cells = [pd.array(c, TEXT) for c in pa.concat_tables(parts, promote_options="default").columns]
     if arff:
         cells = [pd.Series(column).replace("?", "").array for column in cells]
-    separator = str(form.get("delimiter", ",")).replace(" ", "\t")
+    separator = str(form["delimiter"]).replace(" ", "\t")
     newline = "\r\n" if start.partition("\n")[0].endswith("\r") else "\n"
     dialect = Dialect(separator, newline, file.encoding, mark)
     return replace(framed(header, cells, top + 1), dialect=dialect)
@@ -78,11 +79,11 @@ def _split(text: str, rest: TextIO, form: dict[str, Any], width: int, row: int) 
     check_shape(1, width)
     names = list(map(str, range(width)))
     if not form["skipinitialspace"] and '"' not in text:
-        size = pyarrow.csv.ReadOptions(column_names=names, block_size=BLOCK * 2, use_threads=False)
+        read = pyarrow.csv.ReadOptions(column_names=names, block_size=BLOCK * 2, use_threads=False)
         split = pyarrow.csv.ParseOptions(delimiter=form["delimiter"], ignore_empty_lines=False)
         types = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()))
         with suppress(pa.ArrowInvalid):
-            return pyarrow.csv.read_csv(pa.py_buffer(text.encode()), size, split, types)
+            return pyarrow.csv.read_csv(pa.py_buffer(text.encode()), read, split, types)
     lines, rows = io.StringIO(text, newline="").readlines(), [names]
     try:  # a quoted cell may run on into the rest of the file
         rows.extend(islice(csv.reader(chain(lines, rest), strict=True, **form), len(lines)))

@@ -55,12 +55,11 @@ def _has_row_names(columns: list[pd.Series]) -> bool:
 
 
 def _count_unit_rows(columns: list[pd.Series]) -> int:
-    """Leading rows that hold no value, up to the last one with a word above a column of numbers."""
+    """Of the leading rows with no value: to the last with words over numbers, or only dashes."""
     heads = [as_text(column.iloc[: MAX_UNIT_ROWS + 1]) for column in columns]
-    starts = [np.append(h.str.contains(VALUE).to_numpy(bool), True).argmax() for h in heads]
-    n = min(starts, default=0)
-    if not 0 < n <= MAX_UNIT_ROWS:
+    values = np.array([head.str.contains(VALUE).to_numpy(bool) for head in heads], ndmin=2)
+    if not values.any() or not (n := values.any(axis=0).argmax()):
         return 0
-    numeric = [h for h in heads if h.iloc[n:].str.contains(VALUE).any()]
-    words = [np.flatnonzero(read_numbers(head.iloc[:n], ".")[1]) for head in numeric]
-    return int(np.concatenate([[-1], *words]).max()) + 1
+    words = [read_numbers(heads[k].iloc[:n], ".")[1] for k in np.flatnonzero(values.any(axis=1))]
+    dashes = np.all([head.iloc[:n].isin(["", "-"]) for head in heads], axis=0)
+    return len(np.trim_zeros(np.any(words, axis=0) | dashes, "b"))

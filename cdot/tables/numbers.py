@@ -42,8 +42,8 @@ def read_numbers(column: pd.Series, decimal: str) -> tuple[np.ndarray, np.ndarra
         native = np.array([isinstance(cell, int | float) for cell in column], bool)
         values[native] = column[native]
         values[~native], foreign[~native] = _parse(as_text(column[~native]), decimal)
-    elif pd.api.types.is_numeric_dtype(column) or column.dtype.kind == "b":
-        values = _floats(pa.array(column))
+    elif column.dtype.kind in "biuf":
+        values = column.to_numpy(float, na_value=np.nan)
     else:
         values, foreign = _parse(as_text(column), decimal)
     return values, foreign | np.isinf(values)

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 from .delimited import read_text
 from .options import STANDARD_STREAM, Options, Progress
-from .table import ROWS_A_FILE, Table, check_shape, check_size, fold, unpacking
+from .table import ROWS_A_FILE, Table, check_shape, check_size, fold, listed, unpacking
 from .workbook import read_workbook
 
 MAX_TEXT_BYTES = 4 * 10**9
@@ -72,8 +72,9 @@ def _read_text(file: Any, options: Options, keys: set[str], tick: Callable[[], N
     if file.peek().startswith(b"\x1f\x8b"):
         file = gzip.GzipFile(fileobj=file, mode="rb")
     with unpacking("a text file"):  # gzip unpacks this far, and keeps none of it
-        size = file.seek(MAX_TEXT_BYTES) * len(file.read(1))
-    check_size(size + 1, MAX_TEXT_BYTES, "bytes")
+        file.seek(MAX_TEXT_BYTES)
+        excess = file.read(1)
+    check_size(MAX_TEXT_BYTES + len(excess), MAX_TEXT_BYTES, "bytes")
     file.seek(0)
     encoding = options.encoding or "utf-8"
     try:
@@ -98,11 +99,11 @@ def _parquet(file: Any) -> Table:
         fields = [field.with_type(_supported(field.type)) for field in cells.schema]
         cells = cells.cast(pa.schema(fields, cells.schema.metadata))
     index = pd.RangeIndex(1, len(cells) + 1, name="row")
-    arrays = [
-        c.to_pandas().array if "pandas." in str(c.type)[:17] else pd.arrays.ArrowExtensionArray(c)
-        for c in cells.columns
-    ]
-    columns = [pd.Series(a, index, name=f.name) for a, f in zip(arrays, fields, strict=True)]
+    columns = []
+    for name, column in zip(cells.column_names, cells.columns, strict=True):
+        is_pandas = str(column.type).startswith("extension<pandas.")
+        array = column.to_pandas().array if is_pandas else pd.arrays.ArrowExtensionArray(column)
+        columns.append(pd.Series(array, index, name=name))
     return Table(columns, schema=cells.schema)
 
 
@@ -111,9 +112,8 @@ def _supported(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_dictionary(kind):
         codes = kind.index_type if pa.types.is_signed_integer(kind.index_type) else pa.int32()
         return pa.dictionary(codes, _supported(kind.value_type), kind.ordered)
-    return {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}.get(
-        kind, kind
-    )
+    views = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    return views.get(kind, kind)
 
 
 def _joined(tables: list[Table], options: Options) -> Table:
@@ -128,6 +128,11 @@ def _joined(tables: list[Table], options: Options) -> Table:
         names += [name for name in table.names if fold(name) not in known]
     for name in names:
         parts = [table.find(name) for table in tables]
+        units = {cells[0] for t in tables for n, cells in t.units.items() if n == name}
+        if len(units) > 1 and fold(name) not in optional:
+            raise ValueError(
+                f"The files give {name!r} in different units: {listed(sorted(units))}."
+            )
         kinds = {part.dtype for part in parts if part is not None}
         kind = kinds.pop() if len(kinds) == 1 else object
         for k, part in enumerate(parts):

@@ -1,7 +1,6 @@
 """A table as it was saved, and the ways to look into it."""
 
 import unicodedata
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -167,10 +166,9 @@ def check_size(size: int, limit: int, unit: str) -> None:
 
 @contextmanager
 def unpacking(kind: str) -> Iterator[None]:
-    """The libraries raise errors of every type on a damaged file, and warn about its styles."""
+    """The libraries raise errors of every type on a damaged file."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
+        yield
     except MemoryError:
         raise
     except Exception as error:

@@ -3,6 +3,7 @@
 import datetime as dt
 import math
 import re
+import warnings
 import zipfile
 from decimal import Decimal
 from itertools import chain
@@ -32,6 +33,8 @@ def read_workbook(file: BinaryIO, asked: str | None, keys: set[str]) -> Table:
         sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
         heads = {n: find_header(s.to_python(False, HEAD_ROWS), keys) for n, s in sheets.items()}
     found = [n for n in names if sheets[n].height and heads[n][0] == max(heads.values())[0]]
+    if names and not found:
+        return Table([])
     if len(found) != 1:
         raise ValueError(f"Name the sheet that has the table with --sheet: {listed(titles)}.")
     top = heads[found[0]][2]
@@ -79,7 +82,7 @@ def _unsaved_formulas(file: BinaryIO, sheet: str, grid: np.ndarray, top: int) ->
     """Calamine does not tell them from empty cells."""
     from openpyxl import load_workbook
 
-    with unpacking("an xlsx workbook"):
+    with unpacking("an xlsx workbook"), warnings.catch_warnings(action="ignore"):  # on styles
         rows = load_workbook(file, read_only=True)[sheet].iter_rows(top + 1, top + len(grid))
         pairs = (p for row in zip(rows, grid, strict=False) for p in zip(*row, strict=False))
         return [cell for cell, value in pairs if cell.data_type == "f" and value is None]

@@ -13,6 +13,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, BinaryIO
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
@@ -26,7 +27,7 @@ from .workbook import write_workbook
 
 RESULTS = ("predicted", "confidence", "status")
 # Saved states hold positions in this.
-STATUSES = ("source", "ok", "uncertain", "skipped")
+STATUSES = ("source", "ok", "uncertain", "skipped", "failed")
 CHUNK_CELLS = 10**6
 SHEET_ROWS, SHEET_TEXT, MAX_SHEET_CELLS = 2**20 - 1, 2**15 - 1, 2 * 10**7
 # A number that survives being stored as one: not 007, nor a 16-digit serial number.
@@ -76,6 +77,7 @@ def output(path: Path) -> Iterator[Any]:
         is_packed = path.suffix.lower() == ".gz"
         with gzip.GzipFile("", "wb", 1, file, 0) if is_packed else nullcontext(file) as stream:
             yield stream
+        file.flush()  # a closed pipe must fail the run before the state is saved
 
 
 def write(
@@ -91,8 +93,8 @@ def write(
     head = [list(row) for row in zip_longest(*heads, fillvalue="")]
     if kind == "text":
         if not table.dialect:
-            columns = [_no_formula(column) for column in columns]
-            head = [_no_formula(pd.Series(row, dtype=TEXT)).tolist() for row in head]
+            columns = [no_formula(column) for column in columns]
+            head = [no_formula(pd.Series(row, dtype=TEXT)).tolist() for row in head]
         codes, values = pd.factorize(results[1])
         mark = decimal if table.dialect else "."
         spelt = pd.array([f"{value:.3f}".replace(".", mark) for value in values] + [""], TEXT)
@@ -105,7 +107,7 @@ def write(
     return _write_parquet(file, columns, table.schema)
 
 
-def _no_formula(column: pd.Series) -> pd.Series:
+def no_formula(column: pd.Series) -> pd.Series:
     """Text that a workbook or Parquet marked as text must not turn into a formula in a CSV."""
     if column.dtype.kind in "biufmM":
         return column
@@ -114,9 +116,8 @@ def _no_formula(column: pd.Series) -> pd.Series:
 
 def _dialect(table: Table, options: Options) -> Dialect:
     dialect = table.dialect or Dialect()
-    old, new = (
-        Path(p.name.lower().removesuffix(".gz")).suffix for p in (options.tables[0], options.out)
-    )
+    paths = options.tables[0], options.out
+    old, new = (Path(path.name.lower().removesuffix(".gz")).suffix for path in paths)
     if old != new and (new == ".tsv" or (new, dialect.separator) == (".csv", "\t")):
         return replace(dialect, separator="\t" if new == ".tsv" else ",")
     return dialect
@@ -142,9 +143,7 @@ def _write_text(
         try:
             pyarrow.csv.write_csv(pa.table(cells, head[0]), lines := io.BytesIO(), unquoted)
         except pa.ArrowInvalid:
-            writer.writerows(
-                zip(*(column.to_numpy(zero_copy_only=False) for column in cells), strict=True)
-            )
+            writer.writerows(zip(*map(np.asarray, cells), strict=True))
         else:
             text.write(lines.getvalue().decode().replace("\n", dialect.newline))
 

@@ -71,7 +71,9 @@ def read(*paths):
 
 SAME = {
     "TOA5": with_units,
+    "dashes for units": lambda t: text(t).replace("\n", "\n,-,-,\n", 1),
     "ARFF": as_arff,
+    "ARFF with tabs": lambda t: as_arff(t).replace(",", "\t"),
     "gzip": lambda t: gzip.compress(text(t).encode()),
     "R's write.csv2 with row names": lambda t: t.to_csv(index_label=False, sep=";", decimal=","),
     "R's write.table": lambda t: t.to_csv(index_label=False, sep=" ", quoting=csv.QUOTE_NONNUMERIC),
@@ -271,13 +273,14 @@ def test_blocks_may_end_anywhere(readings, tmp_path, monkeypatch):
     assert note.to_dict() == dict(enumerate(table["note"], 2))
 
 
-def test_several_files_are_one_table(readings, adapt):
+@pytest.mark.parametrize("last", ["c.csv", "c.parquet"])
+def test_several_files_are_one_table(last, readings, adapt):
     table, _ = readings()
     clean = adapt(table).table
     table[31:60].iloc[:, 2::-1].rename(columns=str.upper).to_csv("b.csv", index=False)
-    table[60:].to_parquet("c.parquet", index=False)
+    getattr(table[60:], f"to_{last[2:]}")(last, index=False)
     table[:31].to_csv("a.csv", index=False)
-    assert main(["adapt", "a.csv", "b.csv", "c.parquet", "--out", "o.csv", *MONTHLY.split()]) == 0
+    assert main(["adapt", "a.csv", "b.csv", last, "--out", "o.csv", *MONTHLY.split()]) == 0
     pd.testing.assert_frame_equal(pd.read_csv("o.csv"), clean)
 
 
@@ -287,12 +290,13 @@ def test_several_files_are_one_table(readings, adapt):
         (lambda t: text(with_cell(t, 5, "voltage", "x")), "Row 5 of b.csv, column 'voltage'"),
         (lambda t: text(t.drop(columns="voltage")), "b.csv has no column 'voltage'"),
         (lambda t: text(t.assign(load=1)), "a.csv has no column 'load'"),
+        (lambda t: with_units(t).replace("%", "mV"), "'voltage' in different units"),
         (lambda t: text(t) + '"', "b.csv: Row 123 cannot be split"),
     ],
 )
 def test_an_error_names_which_file(spoil, cause, readings, adapt, capsys):
     table, _ = readings()
-    Path("a.csv").write_text(text(table))
+    Path("a.csv").write_text(with_units(table))
     Path("b.csv").write_text(spoil(table))
     assert main(["adapt", "a.csv", "b.csv", "--out", "o.csv", *MONTHLY.split()]) == 2
     assert cause in capsys.readouterr().err
