@@ -15,8 +15,6 @@ from typing import TYPE_CHECKING, Any
 from .adapt import SOME_FAILED, add_reading_arguments, as_path, options_of
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from cdot import BacktestResult
     from cdot.tables.options import Options
     from cdot.tables.table import Table
@@ -54,10 +52,11 @@ def run(args: argparse.Namespace) -> int:
         table = reading.read(options, options.header_names(), progress)
     result = _test_each(test, table, options) if options.by else test(table)
     if args.out:
+        figures = result.table.copy()
+        if options.by:
+            figures["device"] = writing.no_formula(figures["device"])
         with writing.output(args.out) as file:
-            _for_a_sheet(result.table).to_csv(
-                file, index=False, float_format="%.6g", lineterminator="\n"
-            )
+            figures.to_csv(file, index=False, float_format="%.6g", lineterminator="\n")
     if args.report:
         result.save_report(args.report, f"Back-test of {options.input_name}")
     with redirect_stdout(sys.stderr if args.out == STANDARD_STREAM else sys.stdout):
@@ -80,14 +79,16 @@ def _check(options: "Options") -> None:
 
 def _test_each(test: Callable[["Table"], Any], table: "Table", options: "Options") -> Any:
     from cdot.benchmark.backtesting.fleets import backtest_each
-    from cdot.tables.parts import devices_of, rows_of
+    from cdot.tables.parts import compacted, devices_of, rows_of
     from cdot.workers import Workers
 
-    workers = Workers(options.jobs, options.scheduler)
+    table, workers = compacted(table), Workers(options.jobs, options.scheduler)
     devices = devices_of(table, options, is_first=True)
-    return backtest_each(
+    result = backtest_each(
         devices, lambda name: partial(test, rows_of(table, devices[name])), workers, progress=True
     )
+    result.notes.extend(table.notes)
+    return result
 
 
 def _test(
@@ -99,7 +100,7 @@ def _test(
     from cdot.tables.labelling import labels_of
     from cdot.tables.rows import read_rows
 
-    notes: list[str] = []
+    notes = list(table.notes)
     rows, features, _ = read_rows(table, options, None, notes)
     if options.time and rows.times[0] > rows.times[-1]:
         rows = rows[::-1]
@@ -121,13 +122,6 @@ def _test(
     )
     result.notes.extend(notes)
     return result
-
-
-def _for_a_sheet(table: "pd.DataFrame") -> "pd.DataFrame":
-    """A device's name must not turn into a formula."""
-    if "device" not in table:
-        return table
-    return table.assign(device=table["device"].str.replace(r"^(?=[=+@]|-\D)", "'", regex=True))
 
 
 def _import_classifier(name: str, folder: Path) -> Any:

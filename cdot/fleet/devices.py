@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -106,25 +107,30 @@ def _failure(error: Exception) -> Failure:
 def require_a_success(devices: Devices, failures: Mapping[str, str]) -> None:
     """If every device fails, the fault is the table's or the options'."""
     if devices and len(failures) == len(devices):
-        raise ValueError(f"Every device failed. {by_message(failures.items())[0]}")
+        raise ValueError(f"Every device failed. {by_message(failures.items(), 1, len(devices))[0]}")
 
 
-def by_message(messages: Iterable[tuple[str, str]], limit: int = CAUSES_SHOWN) -> list[str]:
-    """One sentence for the devices that were told much the same, the commonest first."""
+def by_message(
+    messages: Iterable[tuple[str, str]], limit: int = CAUSES_SHOWN, n_devices: int | None = None
+) -> list[str]:
+    """One sentence for the devices that were told much the same, the commonest first.
+
+    What all `n_devices` were told needs no names.
+    """
     alike: dict[str, dict[str, str]] = {}
-    for name, message in sorted(messages):
+    for name, message in sorted(messages, key=itemgetter(0)):
         alike.setdefault(PARTICULARS.sub("0", message), {})[name] = message
     groups = sorted(alike.values(), key=len, reverse=True)
-    sentences = [_sentence(group) for group in groups[:limit]]
+    sentences = [_sentence(group, len(group) == n_devices) for group in groups[:limit]]
     if others := {name for group in groups[limit:] for name in group}:
         sentences.append(f"Other messages are for {_named(sorted(others))}.")
     return sentences
 
 
-def _sentence(messages: dict[str, str]) -> str:
+def _sentence(messages: dict[str, str], is_all: bool) -> str:
     first, *others = messages
     if len(set(messages.values())) == 1:
-        return f"For {_named([*messages])}: {messages[first]}"
+        return messages[first] if is_all else f"For {_named([*messages])}: {messages[first]}"
     return f"For {_named([first])}: {messages[first]} Likewise for {_named(others)}."
 
 

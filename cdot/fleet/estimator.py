@@ -41,7 +41,7 @@ class Fleet(ClassifierMixin, BaseEstimator):
     starts from the shared source, which is fitted once on all devices' first labels.
 
     A device that fails stays as it was, and a `FleetWarning` names the cause. If all fail, that
-    is a ValueError.
+    is a ValueError. After an error or an interruption, no device has moved.
 
     Parameters
     ----------
@@ -217,13 +217,16 @@ class Fleet(ClassifierMixin, BaseEstimator):
         self, tracks: Tracks, devices: Devices, batches: Batches, answers: Answers | None = None
     ) -> None:
         before, failures = dict(tracks.standings), {}
-        for name, result in tracks.advance(devices, batches, Workers(self.jobs, self.scheduler)):
-            if isinstance(result, Failure):
-                failures[name] = result.cause
-            elif answers:
-                for column, values in zip(answers, result, strict=True):
-                    column[devices[name]] = values
-        require_a_success(devices, failures)
+        with tracks.all_or_none():
+            for name, result in tracks.advance(
+                devices, batches, Workers(self.jobs, self.scheduler)
+            ):
+                if isinstance(result, Failure):
+                    failures[name] = result.cause
+                elif answers:
+                    for column, values in zip(answers, result, strict=True):
+                        column[devices[name]] = values
+            require_a_success(devices, failures)
         earlier = self.failures_.items() if before else ()
         self.failures_: dict[str, str] = {n: c for n, c in earlier if n not in devices} | failures
         self._tracks = tracks

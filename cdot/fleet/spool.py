@@ -3,7 +3,8 @@
 import sqlite3
 import threading
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -15,7 +16,6 @@ class Spool:
         self._database = sqlite3.connect("", isolation_level=None, check_same_thread=False)
         self._lock = threading.Lock()
         weakref.finalize(self, self._database.close)
-        self._query("PRAGMA journal_mode = OFF")
         self._query("CREATE TABLE spool (name TEXT PRIMARY KEY, content BLOB)")
         for name, content in items:
             self[name] = content
@@ -26,6 +26,12 @@ class Spool:
 
     def __setitem__(self, name: str, content: bytes) -> None:
         self._query("REPLACE INTO spool VALUES (?, ?)", name, content)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self._query("BEGIN")
+        with self._database:
+            yield
 
     def __reduce__(self) -> tuple:
         return type(self), (self._query("SELECT name, content FROM spool"),)

@@ -17,22 +17,24 @@ import numpy as np
 
 from ..files import replacing
 from ..tracking import CDOT, Settings
+from ..tracking.estimator import CODE
 from ..tracking.storage import _DAMAGE
 from .standing import Standing
 from .tracks import Tracks
 
 FORMAT = 1
 HEADER, SOURCE = "fleet.json", "source"
-CODE = ("classifier", "transformer")
+FIRST_NAME_AT = 30
 
 
 def holds_a_fleet(path: str | os.PathLike) -> bool:
-    return _has_entry(path, HEADER)
+    return _starts_with_entry(path, HEADER)
 
 
-def _has_entry(path: str | os.PathLike, name: str) -> bool:
-    with suppress(*_DAMAGE), ZipFile(path) as archive:
-        return name in archive.namelist()
+def _starts_with_entry(path: str | os.PathLike, name: str) -> bool:
+    """ZipFile reads from the end, where in a truncated fleet it finds the last device's archive."""
+    with suppress(FileNotFoundError), Path(path).open("rb") as file:
+        return file.read(FIRST_NAME_AT + len(name))[FIRST_NAME_AT:] == name.encode()
     return False
 
 
@@ -58,7 +60,7 @@ def write(path: str | os.PathLike, tracks: Tracks) -> None:
 
 def read(path: str | os.PathLike, classifier: Any = None, transformer: Any = None) -> Tracks:
     code = {"classifier": classifier, "transformer": transformer}
-    if _has_entry(path, "header.npy"):
+    if _starts_with_entry(path, "header.npy"):
         raise ValueError(f"{path} holds one model, and cannot become a fleet. Use another file.")
     with Path(path).open("rb") as file:
         try:

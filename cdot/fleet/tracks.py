@@ -1,6 +1,7 @@
 """Every device's track, and the one way to move them on, for Python and the command alike."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, Protocol
@@ -83,6 +84,17 @@ class Tracks:
     def start_of(self, name: str) -> Start:
         has_own = name in self.standings and self.standings[name].source == OWN
         return Start(self.saved.get(name), None if has_own else self.source, self.template)
+
+    @contextmanager
+    def all_or_none(self) -> Iterator[None]:
+        """If the block fails or is interrupted, no device has moved."""
+        before = vars(self) | {"standings": dict(self.standings)}
+        try:
+            with self.saved.transaction():
+                yield
+        except BaseException:
+            vars(self).update(before)
+            raise
 
     def advance(
         self, devices: Devices, parts: Parts, workers: Workers

@@ -5,6 +5,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from .. import __version__
+from ..fleet.devices import shortened
 
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__),
@@ -14,6 +15,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     keep_trailing_newline=True,
 )
+_TEMPLATES.filters["shortened"] = shortened
 
 
 def render(template: str, /, **context: Any) -> str:

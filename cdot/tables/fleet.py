@@ -44,6 +44,7 @@ def follow(
     """Move `tracks` on. Return the summary, the columns of results and the decimal mark."""
     workers = Workers(options.jobs, options.scheduler)
     devices = devices_of(table, options, is_first=not tracks.standings)
+    tracks.by = table.column(options.by or "", "--by").name
     ignored = [n for n in split_names(options.ignore, table.names) if table.find(n) is not None]
     own = replace(options, report=None, ignore=ignored)
     moving = tracks.advance(
@@ -67,7 +68,7 @@ def follow(
     usual = _commonest([options.conventions, *conventions])
     remembered = {name: getattr(options, name) for name in (*REMEMBERED, *ALSO_REMEMBERED)}
     tracks.options = remembered | {"conventions": asdict(usual)}
-    notes = []
+    notes = list(table.notes)
     if n_absent := len(tracks.standings.keys() - devices.keys()):
         notes.append(f"In the state, but not in this file: {counted(n_absent, 'device')}.")
     results = result_columns(table, verdicts, list(classes), notes)

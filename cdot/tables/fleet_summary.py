@@ -85,7 +85,7 @@ class FleetSummary:
     @property
     def notes(self) -> list[str]:
         own = ((name, note) for name, each in self.accounts.items() for note in each.notes)
-        return self.fleet_notes + by_message(own, NOTES_SHOWN)
+        return self.fleet_notes + by_message(own, NOTES_SHOWN, len(self.accounts))
 
     def cells(self, name: str) -> list[str]:
         """A device's line under HEADERS."""
@@ -144,5 +144,5 @@ class FleetSummary:
             for name in self.uncertain[:ADVICE_SHOWN]
         ]
         if n_more := len(self.uncertain[ADVICE_SHOWN:]):
-            sentences.append(f"The report (--report) has the same for {n_more:,} more.")
+            sentences.append(f"--report has the same for {n_more:,} more.")
         return sentences

@@ -9,6 +9,7 @@ from .fleet_summary import FleetSummary
 from .following import Scene
 from .labelling import label, read_for, result_columns
 from .options import Options, Progress
+from .parts import compacted
 from .paths import check_outputs
 from .reading import format_of, read
 from .state import State
@@ -41,7 +42,7 @@ def _run_one(options: Options, progress: Progress) -> Summary:
 def _run_fleet(options: Options, progress: Progress) -> FleetSummary:
     tracks, options = fleet.load(options)
     check_options(options, is_first=not tracks.standings)
-    table = _read(options, None, progress)
+    table = compacted(_read(options, None, progress))
     summary, results, decimal = fleet.follow(table, tracks, options, progress)
     _write(table, results, decimal, summary, [], progress)
     if options.state:

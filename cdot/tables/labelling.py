@@ -18,7 +18,10 @@ from .summary import Summary
 from .table import TEXT, Table, counted, listed
 
 # For the rows of a device that failed.
-NO_VERDICT = np.array((-1, -1, -1), [("predicted", "<i4"), ("confidence", "<i2"), ("status", "i1")])
+NO_VERDICT = np.array(
+    (-1, -1, writing.STATUSES.index(FAILED)),
+    [("predicted", "<i4"), ("confidence", "<i2"), ("status", "i1")],
+)
 
 
 class Reading(NamedTuple):
@@ -29,7 +32,7 @@ class Reading(NamedTuple):
 
 
 def read_for(table: Table, state: State, options: Options) -> Reading:
-    notes: list[str] = []
+    notes = list(table.notes)
     rows, features, decimal = read_rows(table, options, state.features, notes)
     return Reading(state.recognised(rows), features, decimal, notes)
 
@@ -69,7 +72,7 @@ def result_columns(
             verdicts["predicted"], allow_fill=True
         ),
         confidence.take(verdicts["confidence"], allow_fill=True),
-        pd.array([*writing.STATUSES, FAILED], TEXT)[verdicts["status"]],
+        pd.array(writing.STATUSES, TEXT)[verdicts["status"]],
     ]
     return [pd.Series(c, table.row_numbers, name=n) for c, n in zip(columns, names, strict=True)]
 

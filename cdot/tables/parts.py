@@ -19,7 +19,7 @@ from .labels import is_labelled, loose, read_labels
 from .options import Conventions, Options
 from .schedule import unsettled
 from .state import State
-from .table import Table
+from .table import Table, as_text
 from .times import batches, cut, with_source_joined
 
 
@@ -33,7 +33,7 @@ class Said(NamedTuple):
 
 
 def devices_of(table: Table, options: Options, is_first: bool) -> Devices:
-    """It also readies the table for `rows_of`, and refuses now what would fail every device."""
+    """A slip in the options is refused now, before it fails each device in turn."""
     named = {"--time": options.time_columns}
     if is_first:
         named |= {"--label": [options.label or ""], "--ignore": options.ignore or []}
@@ -43,18 +43,35 @@ def devices_of(table: Table, options: Options, is_first: bool) -> Devices:
             column = table.column(name, flag)
             if flag != "--ignore" and column is table.find(options.by or ""):
                 raise ValueError(f"--by and {flag} name the same column.")
-    devices = split_devices(table.column(options.by or "", "--by"), is_first)
-    # Arrow joins a column's chunks for each selection, which would take quadratic time.
-    for column in table.columns:
+    return split_devices(table.column(options.by or "", "--by"), is_first)
+
+
+def compacted(table: Table) -> Table:
+    """The table, ready for `rows_of`, and small enough to leave room for the workers.
+
+    Each column becomes one chunk, or Arrow would join them anew for each device. The columns are
+    swapped one by one, so that memory never holds two tables.
+    """
+    table = replace(table)  # without its index of names, which holds on to the columns
+    for position, column in enumerate(table.columns):
         if isinstance(column.dtype, pd.ArrowDtype):
-            cells = pa.array(column)
-            if isinstance(cells, pa.ChunkedArray):
-                column.array[:] = pd.arrays.ArrowExtensionArray(cells.combine_chunks())
-    return devices
+            cells = pa.chunked_array(column.array.__arrow_array__())
+            if table.dialect:  # a logger's readings have few digits, and so repeat
+                cells = min(
+                    cells, cells.dictionary_encode(), key=lambda c: c.get_total_buffer_size()
+                )
+            array = pd.arrays.ArrowExtensionArray(cells.combine_chunks())
+            table.columns[position] = pd.Series(array, column.index, name=column.name)
+            pa.default_memory_pool().release_unused()
+    return table
 
 
 def rows_of(table: Table, rows: np.ndarray) -> Table:
-    return replace(table, columns=[column.iloc[rows] for column in table.columns])
+    """Without the table's notes, which are the fleet's."""
+    columns = [column.iloc[rows] for column in table.columns]
+    return replace(
+        table, columns=list(map(as_text, columns)) if table.dialect else columns, notes=[]
+    )
 
 
 @dataclass(frozen=True)

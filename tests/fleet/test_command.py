@@ -90,6 +90,9 @@ def test_a_python_fleet_carries_on_in_the_command(run, table):
     assert written["predicted"].tolist() == expected["predicted"].tolist()
     np.testing.assert_allclose(written["confidence"], expected["confidence"], atol=0.02)
 
+    Path("s.cdot").write_bytes(Path("s.cdot").read_bytes()[:-100])
+    status, _, printed = run(second, "--state s.cdot")
+    assert (status, "truncated or damaged" in printed) == (2, True)
     fleet["a"].save("one.cdot")
     status, _, printed = run(second, f"{FIRST} --state one.cdot")
     assert (status, "holds one model" in printed) == (2, True)

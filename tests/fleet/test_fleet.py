@@ -12,6 +12,7 @@ from sklearn.linear_model import LogisticRegression
 
 import cdot
 from cdot.fleet import devices, storage
+from cdot.fleet.batches import Batches
 from cdot.tracking import Settings
 from cdot.workers import Workers
 
@@ -79,6 +80,20 @@ def test_a_bad_device_stays_as_it_was(fleet, table):
     assert "b" not in fleet.adapt(rows(table, 2).query("device == 'b'")).failures_
     with pytest.raises(ValueError, match=r"Every device failed.*missing \['voltage'\]"):
         fleet.adapt(rows(table, 3).drop(columns="voltage"))
+
+
+def test_an_interruption_moves_no_device(fleet, table, monkeypatch):
+    follow, calls = Batches.follow, iter([False, True])
+
+    def interrupted(self, model):
+        if next(calls):
+            raise KeyboardInterrupt
+        return follow(self, model)
+
+    monkeypatch.setattr(Batches, "follow", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        fleet.adapt(rows(table, 2))
+    assert (len(fleet["a"].history_), fleet.summary().loc["a", "steps"]) == (0, 0)
 
 
 def test_new_devices_new_classes_and_late_labels(fleet, table):

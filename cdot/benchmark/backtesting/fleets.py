@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from cdot.fleet.devices import Devices, Failure, by_message, on_each, require_a_success
+from cdot.fleet.devices import Devices, Failure, by_message, on_each, require_a_success, shortened
 from cdot.fleet.standing import FAILED, ranked
 from cdot.tables.table import counted
 from cdot.workers import Tasks, Workers
@@ -17,7 +17,7 @@ from .metrics import defined
 from .progress import progress_bar
 from .result import BacktestResult
 
-DEVICES_SHOWN = 20
+DEVICES_SHOWN, NOTES_SHOWN = 20, 8
 FEW_DEVICES = 5
 
 
@@ -58,7 +58,7 @@ class FleetBacktestResult(BacktestResult):
 
     def __repr__(self) -> str:
         cells = self.device_cells()
-        lines = [cells.head(DEVICES_SHOWN).rename(index=repr).to_string()]
+        lines = [cells.head(DEVICES_SHOWN).rename(index=lambda n: repr(shortened(n))).to_string()]
         if len(cells) > DEVICES_SHOWN:
             lines.append(f"({len(cells) - DEVICES_SHOWN:,} more, with higher estimates)")
         if self.failures:
@@ -147,4 +147,4 @@ def _notes(results: dict[str, BacktestResult]) -> list[str]:
     if 1 < len(results) < FEW_DEVICES:
         notes.append("So few devices cannot show whether a gain holds for others.")
     own = ((name, note) for name, result in results.items() for note in result.notes)
-    return notes + by_message(own, limit=8)
+    return notes + by_message(own, NOTES_SHOWN, len(results))
