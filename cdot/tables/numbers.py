@@ -1,6 +1,7 @@
 """Numbers as people write them: 1234.5, 1,234.5, 1.234,5 and 1 234,5."""
 
 from contextlib import suppress
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -44,6 +45,8 @@ def read_numbers(column: pd.Series, decimal: str) -> tuple[np.ndarray, np.ndarra
         values[~native], foreign[~native] = _parse(as_text(column[~native]), decimal)
     elif column.dtype.kind in "biuf":
         values = column.to_numpy(float, na_value=np.nan)
+    elif column.dtype.type is Decimal:
+        values = _floats(pa.array(column))
     else:
         values, foreign = _parse(as_text(column), decimal)
     return values, foreign | np.isinf(values)

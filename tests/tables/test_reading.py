@@ -5,6 +5,7 @@ import gzip
 import io
 import re
 import unicodedata
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -393,6 +394,11 @@ def test_a_damaged_file_is_named(name, readings, adapt):
 def test_a_table_past_a_limit_is_refused(limit, name, readings, adapt, monkeypatch):
     monkeypatch.setattr(f"cdot.tables.{limit}", 3)
     assert adapt(readings()[0], name=name).refused("past the limit of 3 ")
+
+
+def test_a_stored_decimal_has_no_thousands_mark():
+    column = pd.Series([Decimal("1.250")], dtype=pd.ArrowDtype(pa.decimal128(4, 3)))
+    assert read_numbers(column, ",")[0].tolist() == [1.25]
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)
