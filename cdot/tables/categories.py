@@ -14,12 +14,12 @@ SAMPLE_CELLS, MIN_SAMPLE_CELLS = 1000, 20
 # More than this many values, or longer ones, are identifiers or free text.
 MAX_CATEGORIES, MAX_WORDS = 1000, 5
 DATE_OR_CLOCK = r"^\s*(?:\d+[-/.]\w+[-/.]\d+|\d\d?:\d\d)"
-QUANTITY = r"^\W*\d[\d.,\s]*(?:\D+\d?)?$"
+QUANTITY = r"^\W*\d[\d.,\s]*(?:\D+\d?)?$|^[A-Za-z]{1,3}[ $]-?\d[\d., ]*[.,]\d+$"
 
 
 class Kind(Enum):
     NUMBERS = auto()
-    # Numbers with a unit or a sign, such as 12 kPa.
+    # Numbers with a unit or a sign, such as 12 kPa or EUR 1.50.
     QUANTITIES = auto()
     CATEGORIES = auto()
     # No values, or the same word in each row.

@@ -40,7 +40,7 @@ def refuse_cycles(
                 f"--time {shlex.join(names)} comes round again in row "
                 f"{options.row(table.row_numbers[rows[turn]])}, so it cannot put the rows in "
                 "order. Add the column that tells the rounds apart, as in --time year month. If "
-                "there is only one round, sort the rows by time."
+                "the rows are merely out of order, sort them."
             )
 
 

@@ -48,7 +48,7 @@ def read_features(
         if not options.features and (unused := [c.name for c in _without(spare, chosen)]):
             notes.append(f"Columns not used (not features of the saved model): {listed(unused)}.")
     elif chosen:
-        is_category = list(map(_holds_categories, columns))
+        is_category = [_holds_categories(column, options) for column in columns]
     else:
         columns, is_category = _usable(columns, notes)
     if not columns:
@@ -118,12 +118,13 @@ def _without(columns: list[pd.Series], others: Iterable[object]) -> list[pd.Seri
     return [column for column in columns if id(column) not in identities]
 
 
-def _holds_categories(column: pd.Series) -> bool:
+def _holds_categories(column: pd.Series, options: Options) -> bool:
     """Of a column that the user has named. Ranges such as 18-25 are categories, if they are few."""
     if (kind := kind_of(column)) is Kind.QUANTITIES:
         return has_few_values(column)
     if kind is Kind.CONSTANT:
-        return bool(read_numbers(column, ".")[1].any())
+        # One word throughout may be a dead sensor's. In a fleet, a category is often one device's.
+        return bool(options.by and read_numbers(column, ".")[1].any())
     return kind is not Kind.NUMBERS
 
 

@@ -23,8 +23,8 @@ GAP, MIN_READINGS = 3, 5
 
 def without_words(column: pd.Series, options: Options) -> pd.Series:
     """The column, with the cells emptied that `--missing` gives as words, such as ERR."""
-    words = [fold(word) for word in _listed(options) if np.isnan(_number(word))]
-    if not words or column.dtype.kind in "biuf":
+    words = [fold(word) for word in _listed(options) if not np.isfinite(_number(word))]
+    if not words or column.dtype.kind in "biu":
         return column
     is_word = as_text(column).str.strip().str.lower().isin(words).to_numpy(bool)
     return column.mask(is_word, "" if column.dtype in (TEXT, object) else None)

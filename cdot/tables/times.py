@@ -48,6 +48,7 @@ def read_times(
         dates, form = _read_column(parts["date"], time_format, earlier, decimal)
     if dates.dtype.kind != "M":
         raise _no_time(columns)
+    dates = dates.astype("datetime64[D]").astype(dates.dtype)
     for part in parts.keys() & DURATIONS.keys():
         dates = dates + _time_of_day(parts[part], *DURATIONS[part])
     return dates, form

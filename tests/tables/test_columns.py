@@ -172,9 +172,9 @@ def test_a_code_for_missing_is_refused_until_it_is_settled(code, readings, adapt
     table.loc[[40, 41], "pressure"] = np.nan
     coded = table.fillna({"pressure": code})
     assert adapt(coded).refused("Row 42, column 'pressure'", f"--missing {code}.", "--missing none")
-    got = adapt(coded, f"{MONTHLY} --missing {code}").results
-    # A code gives its row another id, and so the batch another order.
-    pd.testing.assert_frame_equal(got, adapt(table).results, atol=0.03)
+    run = adapt(coded, f"{MONTHLY} --missing {code}")
+    assert "2 empty cells, in 'pressure'" in run.out
+    assert run.table["predicted"].equals(adapt(table).table["predicted"])
 
 
 def test_a_code_may_be_a_reading_and_the_state_remembers_which(readings, adapt):
