@@ -104,6 +104,13 @@ def row_name(number: int, files: Sequence[object]) -> str:
     return f"{row} of {files[position]}" if len(files) > 1 else str(row)
 
 
+def row_of(column: pd.Series, position: int) -> str:
+    """A cell's row in its file or, in a column that came from no file, counted from 1."""
+    if isinstance(files := column.index.name, tuple):
+        return row_name(column.index[position], files)
+    return str(column.index[position] if files == "row" else position + 1)
+
+
 def is_text(column: pd.Series) -> bool:
     return column.dtype.kind == "U"
 
@@ -146,9 +153,8 @@ def refuse(column: pd.Series, bad: Any, problem: str) -> None:
     """Raise an error that names the first cell where `bad` holds, if there is one."""
     bad = np.asarray(bad, dtype=bool)
     if bad.any():
-        cell, files = as_text(column.iloc[[bad.argmax()]]), column.index.name
-        row = row_name(cell.index[0], files if isinstance(files, tuple) else ())
-        raise ValueError(f"Row {row}, column {column.name!r}: {cell.iloc[0][:60]!r} {problem}")
+        row, cell = row_of(column, int(bad.argmax())), as_text(column.iloc[[bad.argmax()]]).iloc[0]
+        raise ValueError(f"Row {row}, column {column.name!r}: {cell[:60]!r} {problem}")
 
 
 def check_shape(n_rows: int, n_columns: int) -> None:
