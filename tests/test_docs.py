@@ -102,6 +102,8 @@ def test_the_manual_has_every_public_name_and_option():
         assert name.startswith("_") or name.startswith("set_") or re.search(rf"\b{name}\b", api), (
             name
         )
-    guide = (ROOT / "docs/your-data.md").read_text(encoding="utf-8")
+    guide = "".join(
+        (ROOT / f"docs/{page}.md").read_text("utf-8") for page in ("your-data", "files")
+    )
     for flag in re.findall(r'"(--[\w-]+)"', Path(cli.adapt.__file__).read_text()):
         assert flag in guide

@@ -18,13 +18,12 @@ import numpy as np
 from ..files import replacing
 from ..tracking import CDOT, Settings
 from ..tracking.estimator import CODE
-from ..tracking.storage import _DAMAGE
+from ..tracking.storage import _DAMAGE, FLEET_HEADER, first_entry_is
 from .standing import Standing
 from .tracks import Tracks
 
 FORMAT = 1
-HEADER, SOURCE = "fleet.json", "source"
-FIRST_NAME_AT = 30
+HEADER, SOURCE = FLEET_HEADER, "source"
 
 
 def holds_a_fleet(path: str | os.PathLike) -> bool:
@@ -32,9 +31,8 @@ def holds_a_fleet(path: str | os.PathLike) -> bool:
 
 
 def _starts_with_entry(path: str | os.PathLike, name: str) -> bool:
-    """ZipFile reads from the end, where in a truncated fleet it finds the last device's archive."""
     with suppress(FileNotFoundError), Path(path).open("rb") as file:
-        return file.read(FIRST_NAME_AT + len(name))[FIRST_NAME_AT:] == name.encode()
+        return first_entry_is(file, name)
     return False
 
 

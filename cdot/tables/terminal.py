@@ -26,8 +26,10 @@ FIRST_LINES, LAST_LINES, DEVICES_SHOWN = 10, 45, 20
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
     console = Console(stderr=True)
-    columns = Bar.get_default_columns()[:3]
-    with Bar(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+    if not console.is_terminal:
+        yield lambda stage, done: None
+        return
+    with Bar(*Bar.get_default_columns()[:3], console=console, transient=True) as bar:
         task = bar.add_task("Reading", total=1)
         yield lambda stage, done: bar.update(task, description=stage, completed=min(done, 0.99))
 

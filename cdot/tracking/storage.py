@@ -14,13 +14,14 @@ import zlib
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, TypeGuard, TypeVar
+from typing import Any, BinaryIO, TypeGuard, TypeVar
 
 import numpy as np
 
 from ..files import replacing
 
 FORMAT = 3
+FLEET_HEADER, FIRST_NAME_AT = "fleet.json", 30
 # A path, or an open binary file.
 Place = Any
 Restored = TypeVar("Restored")
@@ -49,6 +50,8 @@ def write(path: Place, state: dict[str, Any]) -> None:
 def read(path: Place, readers: Mapping[int, Callable[[dict], Restored]]) -> Restored:
     """What the reader for the file's format makes of its tree."""
     with Path(path).open("rb") if _is_path(path) else nullcontext(path) as file:
+        if first_entry_is(file, FLEET_HEADER):
+            raise ValueError(f"{path} holds a fleet: open it with cdot.Fleet.load.")
         try:
             archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
             header = json.loads(archive["header"].tobytes())
@@ -62,6 +65,14 @@ def read(path: Place, readers: Mapping[int, Callable[[dict], Restored]]) -> Rest
         f"{path} was saved in format {version} by a newer cdot. This one reads up to format "
         f"{FORMAT}: upgrade it."
     )
+
+
+def first_entry_is(file: BinaryIO, name: str) -> bool:
+    """ZipFile reads from the end, where in a truncated fleet it finds the last device's archive."""
+    start = file.tell()
+    found = file.read(FIRST_NAME_AT + len(name))[FIRST_NAME_AT:]
+    file.seek(start)
+    return found == name.encode()
 
 
 def _is_path(place: Any) -> TypeGuard[str | os.PathLike]:

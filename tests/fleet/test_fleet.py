@@ -134,6 +134,8 @@ def test_one_file_holds_all_and_no_name_is_a_path(fleet, table, tmp_path):
     (tmp_path / "cut.cdot").write_bytes(path.read_bytes()[:-100])
     with pytest.raises(ValueError, match="truncated or damaged"):
         cdot.Fleet.load(tmp_path / "cut.cdot")
+    with pytest.raises(ValueError, match="holds a fleet"):
+        cdot.load(tmp_path / "cut.cdot")
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("fleet.json", json.dumps({"cdot_fleet_format": storage.FORMAT + 1}))
     with pytest.raises(ValueError, match="newer cdot"):
