@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
+from ..tables.table import row_of
+
 # The form of times that are plain numbers. That of dates is a format, as in `strptime`.
 NUMBERS = "numbers"
 QUARTER = r"\d{4}[- ]?Q[1-4]"
@@ -221,5 +223,5 @@ def _refuse(times: pd.Series, bad: pd.Series, problem: str) -> None:
     if bad.any():
         row = int(np.argmax(bad))
         value = "" if pd.isna(times.iloc[row]) else f", {str(times.iloc[row])!r},"
-        number = times.index[row] if times.index.name == "row" else row + 1
+        number = row_of(times, row)
         raise ValueError(f"The time in row {number} of column {times.name!r}{value} {problem}.")

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from ..datasets.periods import Period, in_batches, infer_times, split_periods
 from .options import Options
-from .table import TEXT, as_text, distinct, fold, is_text, listed, refuse
+from .table import TEXT, as_text, distinct, fold, is_text, listed, refuse, substituted
 
 OFFSET = r"(:\d\d(?:\.\d+)?) ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)$"
 # The names of the columns that hold a part of a date, the largest first.
@@ -92,12 +92,12 @@ def _calendar_dates(parts: dict[str, pd.Series]) -> np.ndarray:
     if names == ("year", "quarter"):
         text, form = _joined(columns, "-Q").str.replace("QQ", "Q"), None
     elif names == ("year", "week"):
-        text, form = _joined(columns, "-W").str.replace(r"W(\d)$", r"W0\1", regex=True), None
+        text, form = substituted(_joined(columns, "-W"), r"W(\d)$", r"W0\1"), None
     elif names == ("year", "day"):
         text, form = _joined(columns, " "), f"{year} %j"
     elif names == ("year", "month", "day")[: len(names)]:
         # January, Jan and JAN are all %b.
-        text = _joined(columns, " ").str.replace(r"([A-Za-z]{3})[A-Za-z]*\.?", r"\1", regex=True)
+        text = substituted(_joined(columns, " "), r"([A-Za-z]{3})[A-Za-z]*\.?", r"\1")
         month = "%b" if re.search("[A-Za-z]", text.iloc[0]) else "%m"
         form = " ".join([year, month, "%d"][: len(names)])
     else:
@@ -125,8 +125,8 @@ def _time_of_day(column: pd.Series, unit: str, greatest: int) -> np.ndarray:
         is_plain = numbers.between(0, greatest) & ((numbers % 1 == 0) | (unit == "s"))
         spans = pd.to_timedelta(numbers.where(is_plain), unit=unit)
     else:
-        text = text.str.replace(r"^(\d\d?)\.(\d\d)\.", r"\1:\2:", regex=True)
-        text = text.str.replace(OFFSET, r"\1", regex=True).where(text.str.contains(":"))
+        text = substituted(text, r"^(\d\d?)\.(\d\d)\.", r"\1:\2:")
+        text = substituted(text, OFFSET, r"\1").where(text.str.contains(":"))
         is_end = text.str.fullmatch(r"24:00(:00)?", na=False)
         clocks = pd.to_datetime(text.mask(is_end, "0:00"), format="mixed", errors="coerce")
         spans = clocks - clocks.dt.normalize() + pd.to_timedelta(is_end.astype(int), unit="D")
@@ -145,9 +145,9 @@ def _read_column(
         cells = as_text(column).str.strip()
         cells = cells.mask(cells == "")
         if time_format is None:
-            cells = cells.str.replace(OFFSET, r"\1", regex=True)
+            cells = substituted(cells, OFFSET, r"\1")
         if time_format is None and decimal == ",":
-            cells = cells.str.replace(r"^(-?\d+),(\d+)$", r"\1.\2", regex=True)
+            cells = substituted(cells, r"^(-?\d+),(\d+)$", r"\1.\2")
     else:
         cells = pa.array(column).to_pandas(date_as_object=False).set_axis(column.index)
     if isinstance(cells.dtype, pd.CategoricalDtype) and cells.cat.ordered:

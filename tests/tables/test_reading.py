@@ -290,6 +290,7 @@ def test_several_files_are_one_table(last, readings, adapt):
     [
         (lambda t: text(with_cell(t, 5, "voltage", "x")), "Row 5 of b.csv, column 'voltage'"),
         (lambda t: text(t.drop(columns="voltage")), "b.csv has no column 'voltage'"),
+        (lambda t: text(with_cell(t, 5, "date", "")), "row 5 of b.csv of column 'date'"),
         (lambda t: text(t.assign(load=1)), "a.csv has no column 'load'"),
         (lambda t: with_units(t).replace("%", "mV"), "'voltage' in different units"),
         (lambda t: text(t) + '"', "b.csv: Row 123 cannot be split"),
