@@ -9,3 +9,7 @@ from .estimator import Step as Step
 from .loading import load as load
 from .meta.estimator import EAML as EAML
 from .meta.estimator import PCAda as PCAda
+from .tta.batch_statistics import BatchStatistics as BatchStatistics
+from .tta.lame import LAME as LAME
+from .tta.roid import ROID as ROID
+from .tta.tent import TENT as TENT

@@ -210,9 +210,7 @@ class SourceOnly(ClassifierMixin, TransformerMixin, BaseEstimator):
         return text if self.progress else None
 
     def _check_parameters(self) -> None:
-        for name, (kind, least, most) in (SourceOnly._limits | self._limits).items():
-            if (value := getattr(self, name)) is not None or getattr(type(self), name) is not None:
-                check_scalar(value, name, kind, min_val=least, max_val=most)
+        check_limits(self, SourceOnly._limits | self._limits)
 
 
 class Locating(SourceOnly):
@@ -225,6 +223,14 @@ class Locating(SourceOnly):
             with seeded(self.model_.network.device, self._seed):
                 self.model_.locate(batch)
         return self
+
+
+def check_limits(estimator: BaseEstimator, limits: Limits) -> None:
+    """A parameter may be None only where that is its default."""
+    for name, (kind, least, most) in limits.items():
+        value, default = getattr(estimator, name), getattr(type(estimator), name)
+        if value is not None or default is not None:
+            check_scalar(value, name, kind, min_val=least, max_val=most)
 
 
 def _is_finite(model: nn.Module) -> bool:

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
-from cdot.tracking.inputs import in_column_order, require_finite
+from cdot.tracking.inputs import column_names, in_column_order, on_host, require_finite
 
 SHAPES = "(n, features), (n, height, width) or (n, channels, height, width)"
 
@@ -36,8 +36,7 @@ class Layout:
                 f"The source has shape {array.shape}, with its channels last. "
                 "Put them first, with X.transpose(0, 3, 1, 2)."
             )
-        named = isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns)
-        return cls(_row_shape(array), list(X.columns) if named else None, _brightness(array))
+        return cls(_row_shape(array), column_names(X), _brightness(array))
 
     @property
     def has_images(self) -> bool:
@@ -69,9 +68,21 @@ class Layout:
             )
 
 
+def as_module_input(X: Any, module: nn.Module, what: str) -> Tensor:
+    """A checked copy of `X` for a user's own module, with any floats in its precision."""
+    rows = X.detach() if isinstance(X, Tensor) else torch.tensor(_as_array(X, what).copy())
+    if rows.ndim < 2:
+        raise ValueError(f"The shape of {what} is {tuple(rows.shape)}. Pass one row as X[None].")
+    weight = next(module.parameters(), rows)
+    dtype = weight.dtype if rows.is_floating_point() else rows.dtype
+    rows = rows.to(dtype, copy=True, memory_format=torch.contiguous_format)
+    if not rows.sum().isfinite():
+        require_finite(on_host(rows.flatten(1)), None, what)
+    return rows
+
+
 def _as_array(X: Any, what: str) -> NDArray:
-    if isinstance(X, Tensor):
-        X = X.detach().cpu()
+    X = on_host(X)
     try:
         array = X.to_numpy(float, na_value=np.nan) if isinstance(X, pd.DataFrame) else np.asarray(X)
         return array if array.dtype.kind in "buif" else array.astype(float, casting="unsafe")

@@ -144,6 +144,21 @@ def mlp(n_inputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Flatten(), nn.Linear(n_inputs, MLP_UNITS), nn.ReLU())
 
 
+def normalised_backbone(shape: tuple[int, ...]) -> str | nn.Module:
+    """The "auto" backbone, with batch normalisation after each layer of weights if it has none."""
+    chosen = _choose_backbone(shape)
+    if chosen == RESNET_18:
+        return chosen
+    layers = nn.Sequential()
+    for layer in mlp(*shape) if chosen == "mlp" else lenet(*shape):
+        layers.append(layer)
+        if isinstance(layer, nn.Conv2d):
+            layers.append(nn.BatchNorm2d(layer.out_channels))
+        elif isinstance(layer, nn.Linear):
+            layers.append(nn.BatchNorm1d(layer.out_features))
+    return layers
+
+
 def _choose_backbone(shape: tuple[int, ...]) -> str:
     if len(shape) == 1:
         return "mlp"
@@ -158,7 +173,7 @@ def _make_extractor(backbone: object, shape: tuple[int, ...], pretrained: bool) 
     if backbone != "lenet":
         import timm  # here, because it takes seconds
 
-        if not (isinstance(backbone, str) and timm.is_model(backbone)):
+        if not (isinstance(backbone, str) and (":" in backbone or timm.is_model(backbone))):
             raise ValueError(
                 "backbone must be 'auto', 'lenet', 'mlp', the name of a timm model or an "
                 f"nn.Module, not {backbone!r}."
@@ -168,10 +183,13 @@ def _make_extractor(backbone: object, shape: tuple[int, ...], pretrained: bool) 
     if backbone == "lenet":
         return lenet(*shape)
     name = RESNET_18 if backbone == "resnet18" else str(backbone)
-    model = timm.create_model(name, pretrained=pretrained, num_classes=0, in_chans=shape[0])
-    config = timm.get_pretrained_cfg(name)
-    if config and config.fixed_input_size and config.input_size[1:] != shape[1:]:
-        return nn.Sequential(nn.Upsample(config.input_size[1:], mode="bilinear"), model)
+    try:
+        model = timm.create_model(name, pretrained=pretrained, num_classes=0, in_chans=shape[0])
+    except (AssertionError, KeyError, OSError, RuntimeError) as error:
+        raise ValueError(f"timm cannot build the backbone {name!r}: {error!r}") from error
+    config = model.pretrained_cfg
+    if config.get("fixed_input_size") and (size := tuple(config["input_size"][1:])) != shape[1:]:
+        return nn.Sequential(nn.Upsample(size, mode="bilinear"), model)
     return model
 
 

@@ -1,3 +1,6 @@
+from .camera import CAMERA_FAULTS as CAMERA_FAULTS
+from .camera import corrupt_images as corrupt_images
+from .camera import with_camera_faults as with_camera_faults
 from .catalogue import Dataset as Dataset
 from .catalogue import load as load
 from .catalogue import names as names

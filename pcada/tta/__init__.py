@@ -1,0 +1,1 @@
+"""Published test-time adaptation methods, which DriftAdapter is measured against."""
