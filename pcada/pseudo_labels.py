@@ -1,7 +1,7 @@
 """A network's own labels: how far to trust them, and training on them."""
 
 from collections.abc import Callable
-from math import ceil, log
+from math import ceil, inf, log
 
 import torch
 from torch import Tensor
@@ -35,12 +35,19 @@ def predicted_shares(probabilities: Tensor) -> Tensor:
     return probabilities.argmax(dim=1).bincount(minlength=n_classes) / n_rows
 
 
-def balanced_labels(probabilities: Tensor, shares: Tensor) -> Tensor:
-    """The likeliest labels that give each class its share: a transport of rows to classes."""
+def balanced_labels(probabilities: Tensor, shares: Tensor, firmness: float | None = None) -> Tensor:
+    """The likeliest labels that give each class its share: a transport of rows to classes.
+
+    With `firmness`, the shares are held only by a KL penalty of that weight.
+    """
     cost = -probabilities.double().clamp(min=1e-9).log().numpy()
     weights = shares.double().numpy() + 1e-9
     plan = cdot.solve(
-        cost=cost, reg=BALANCE_REG, target_weights=weights / weights.sum(), tol=1e-2
+        cost=cost,
+        reg=BALANCE_REG,
+        target_weights=weights / weights.sum(),
+        tol=1e-2,
+        unbalanced=None if firmness is None else (inf, firmness),
     ).plan
     return torch.from_numpy(plan.argmax(axis=1))
 

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import ceil
 from numbers import Real
 from typing import ClassVar
 
 from torch import Tensor
 
-from ..estimator import Limits, Locating, Step
+from ..estimator import Limits, Step
 from ..networks import Network
+from ..own.estimator import OwnModel
+from ..own.settings import Settings
 from ..pseudo_labels import balanced_labels, most_confident, predicted_shares, self_train
 from ..runtime import with_progress
 from .follower import FAMILIES, NONE, Follower
@@ -21,14 +24,19 @@ MAX_SHARE_ERROR = 0.1
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class DriftAdapter(Locating):
+class DriftAdapter(OwnModel):
     """Learns how the inputs drift, undoes that, and classifies the result.
 
     Each family is fitted so that it carries a batch's mean and covariance back onto the
     source's. What no family explains is followed by self-training, while the steps are small.
 
+    Given `model`, it trains no network of its own. It aligns the images' spectrum and the moments
+    at each norm layer, follows the class shares, and self-trains where the classes are clusters.
+
     Parameters
     ----------
+    model : your own trained classifier, from a batch to logits or to an object with `.logits`. It
+        is copied, and never changed. `families`, `backbone` and `source_steps` do not apply to it.
     families : the kinds of drift to consider, beside none. "shift" is an offset in each column
         of a table. "warp" is an affine warp of an image, with a change of contrast and
         brightness. "linear" is a steady linear map of either, and needs three warm-up domains.
@@ -42,6 +50,13 @@ class DriftAdapter(Locating):
     rate: float = 2e-3
 
     _limits: ClassVar[Limits] = {"epochs": (Real, 0, None), "rate": (Real, 0, 1)}
+
+    def _settings(self) -> Settings:
+        usual = Settings()
+        return Settings(
+            steps=ceil(usual.steps * self.epochs / DriftAdapter.epochs),
+            rate=usual.rate * self.rate / DriftAdapter.rate,
+        )
 
     def _build(self, network: Network) -> Follower:
         return Follower(network, self.families)
@@ -94,3 +109,5 @@ class DriftAdapter(Locating):
             raise ValueError(
                 f"families must be a list from {list(FAMILIES)}, not {self.families!r}."
             )
+        if self.model is not None and set(self.families) != set(FAMILIES):
+            raise ValueError("families does not apply to your own model. Leave it out.")

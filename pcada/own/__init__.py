@@ -1,0 +1,1 @@
+"""DriftAdapter for a network that the user has trained."""

@@ -1,0 +1,62 @@
+"""What the families share: statistics at one place in a network, and a map that restores them."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+from torch import Tensor
+
+from .settings import Settings
+
+
+@dataclass(frozen=True)
+class Family:
+    """Maps that may have carried the source's activations, or images, to the present ones.
+
+    `site` names the layer whose input they act on, and `axis` is that of its channels.
+    """
+
+    site: str
+    axis: int
+
+    name: ClassVar[str]
+
+    def measure(self, x: Tensor) -> Tensor:
+        """Statistics of each row, whose mean describes a domain: (rows, statistics)."""
+        raise NotImplementedError
+
+    def deviations(self, measured: Tensor, expected: Tensor) -> Tensor:
+        """How far statistics lie from the `expected`, to first order and free of units."""
+        return measured - expected
+
+    def locate(self, seen: Tensor, expected: Tensor, strength: Tensor, rules: Settings) -> Tensor:
+        """The state of the map that carries `seen` the share `strength` of the way back."""
+        raise NotImplementedError
+
+    def undo(self, x: Tensor, state: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Reference:
+    """One family's statistics on the source.
+
+    Attributes
+    ----------
+    mean, classes : over all rows, and how far each class that the sample holds is from that.
+    variance, between : the mean squared deviation of a row, and of a class.
+    """
+
+    mean: Tensor
+    classes: Tensor
+    variance: Tensor
+    between: Tensor
+
+    @classmethod
+    def of(cls, family: Family, measured: Tensor, members: Tensor) -> Self:
+        """`members` is (rows, classes), and one-hot."""
+        mean, counts = measured.mean(dim=0), members.sum(dim=0)
+        # One row more shrinks a rare class toward the mean.
+        classes = members.T @ (measured - mean) / (counts[:, None] + 1)
+        between = family.deviations(mean + classes, mean).square().mean(dim=1) @ counts
+        variance = family.deviations(measured, mean).square().mean()
+        return cls(mean, classes, variance, between / counts.sum())
