@@ -21,7 +21,8 @@ from cdot.tracking.report import StepReport, warn_if_newly_uncertain
 from . import storage
 from .inputs import Layout
 from .networks import Network, Outputs
-from .runtime import choose_device, seeded
+from .runtime import choose_device, seeded, torch_defaults
+from .seeding import current_seed, initial_seed_for
 from .training import BATCH_SIZE, train_on_labels
 
 MIN_BATCH_ROWS = 8
@@ -86,6 +87,7 @@ class SourceOnly(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     _limits: ClassVar[Limits] = {"source_steps": (Integral, 1, None)}
 
+    @torch_defaults()
     def fit(self, X: ArrayLike, y: ArrayLike, warmup: Iterable[ArrayLike] = ()) -> Self:
         """Learn from the labelled source and the unlabelled `warmup` domains, in time order."""
         self._check_parameters()
@@ -95,7 +97,7 @@ class SourceOnly(ClassifierMixin, TransformerMixin, BaseEstimator):
         domains = [layout.read(batch, f"warm-up batch {i}") for i, batch in enumerate(warmup)]
         domains = [domain for domain in domains if len(domain) >= MIN_BATCH_ROWS]
         seed = int(check_random_state(self.random_state).randint(2**31))
-        with seeded(device, seed):
+        with seeded(device, seed), initial_seed_for(self):
             model = self._build(Network(self.backbone, layout.shape, len(classes), self.pretrained))
             model.network.scaler.fit(source)
             self._learn(model.to(device), source, torch.from_numpy(codes), domains)
@@ -159,7 +161,7 @@ class SourceOnly(ClassifierMixin, TransformerMixin, BaseEstimator):
         network.train()
         title = self._title("Learning the source")
         # A seed of its own gives every method the same pre-trained network.
-        with seeded(network.device, torch.initial_seed()):
+        with seeded(network.device, current_seed()):
             train_on_labels(network, source, labels, steps, rate, network.scaler, title)
         network.eval()
 
@@ -173,6 +175,7 @@ class SourceOnly(ClassifierMixin, TransformerMixin, BaseEstimator):
         self._steps_taken += step.status != "skipped"
         return self
 
+    @torch_defaults()
     def _attempt(self, batch: Tensor, *more: Any) -> tuple[Any, Step]:
         """A copy takes the step, so that an error or an interruption leaves the model whole."""
         if len(batch) < MIN_BATCH_ROWS:
@@ -193,10 +196,12 @@ class SourceOnly(ClassifierMixin, TransformerMixin, BaseEstimator):
         self._steps_taken: int = sum(step.status != "skipped" for step in history)
         return self
 
+    @torch_defaults()
     def _read(self, X: ArrayLike, what: str | None = None) -> Tensor:
         check_is_fitted(self)
         return self._layout.read(X, what or f"batch {len(self.history_)}")
 
+    @torch_defaults()
     def _output(self, X: ArrayLike, layer: str) -> Tensor:
         rows = self._read(X, "X")
         # Some backbones refuse an empty batch.

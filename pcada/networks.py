@@ -187,7 +187,7 @@ def _make_extractor(backbone: object, shape: tuple[int, ...], pretrained: bool) 
         model = timm.create_model(name, pretrained=pretrained, num_classes=0, in_chans=shape[0])
     except (AssertionError, KeyError, OSError, RuntimeError) as error:
         raise ValueError(f"timm cannot build the backbone {name!r}: {error!r}") from error
-    config = model.pretrained_cfg
+    config = getattr(model, "pretrained_cfg", {})
     if config.get("fixed_input_size") and (size := tuple(config["input_size"][1:])) != shape[1:]:
         return nn.Sequential(nn.Upsample(size, mode="bilinear"), model)
     return model

@@ -1,15 +1,18 @@
 """Where and how work runs: the device, its precision, seeds, CUDA graphs and progress bars."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cache
-from typing import TypeVar
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
+from threading import Lock
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from rich.console import Console
 from rich.progress import track
 from torch import Tensor
+
+from .seeding import private_draws
 
 Item = TypeVar("Item")
 
@@ -37,24 +40,57 @@ def has_bfloat16(device: torch.device) -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
+class Override:
+    """A process-wide setting of torch, held until the last thread that needs it has left."""
+
+    def __init__(self, read: Callable[[], Any], write: Callable[[Any], None], value: Any) -> None:
+        self.read, self.write, self.value = read, write, value
+        self.lock, self.n_holders = Lock(), 0
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.n_holders:
+                self.before = self.read()
+                self.write(self.value)
+            self.n_holders += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self.lock:
+            self.n_holders -= 1
+            if not self.n_holders and self.before != self.value:
+                self.write(self.before)
+
+
+def _cudnn(flag: str, value: bool) -> Override:
+    """`cudnn.flags` would set TF32 too, and raises once a user has set `fp32_precision`."""
+    cudnn = torch.backends.cudnn
+    return Override(partial(getattr, cudnn, flag), partial(setattr, cudnn, flag), value)
+
+
+FLOAT32 = Override(torch.get_default_dtype, torch.set_default_dtype, torch.float32)
+DETERMINISTIC, NO_AUTOTUNING = _cudnn("deterministic", True), _cudnn("benchmark", False)
+
+
+@contextmanager
+def torch_defaults() -> Iterator[None]:
+    """Work in float32 and with gradients, whatever the caller has set."""
+    with FLOAT32, torch.inference_mode(False), torch.enable_grad():
+        yield
+
+
 @contextmanager
 def seeded(device: torch.device, *keys: int) -> Iterator[None]:
-    """Make the block repeatable, and leave the caller's random state as it was.
+    """Make the block repeatable, with a generator of its own that no other thread can disturb.
 
     Every draw is made on the CPU, so a seed means the same batches on every device.
     """
     seed = int(np.random.SeedSequence(keys).generate_state(1)[0])
-    on_gpu = device.type == "cuda"
-    with (
-        torch.random.fork_rng(devices=[device] if on_gpu else []),
-        torch.cuda.device(device if on_gpu else -1),
-        torch.backends.cudnn.flags(enabled=True, deterministic=True),
-        torch.enable_grad(),
-    ):
-        torch.default_generator.manual_seed(seed)
-        if on_gpu:
-            torch.cuda.manual_seed(seed)
-        yield
+    with ExitStack() as stack:
+        if device.type == "cuda":
+            for setting in (torch.cuda.device(device), DETERMINISTIC, NO_AUTOTUNING):
+                stack.enter_context(setting)
+        with torch_defaults(), private_draws(seed):
+            yield
 
 
 class Replayed:

@@ -1,5 +1,3 @@
-from functools import partial
-
 import numpy as np
 import pytest
 import torch
@@ -32,8 +30,7 @@ def last_probabilities(model, stream, step=3, **parameters):
 @pytest.mark.parametrize("model", SHORT, ids=lambda model: type(model).__name__)
 def test_the_gpu_agrees_with_the_cpu(model, turning, monkeypatch):
     monkeypatch.setattr(networks, "has_bfloat16", lambda device: False)
-    flags = partial(torch.backends.cudnn.flags, allow_tf32=False)
-    monkeypatch.setattr(torch.backends.cudnn, "flags", flags)
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     # Rounding differs, and each round of self-training magnifies it, so the stream is short.
     cpu, gpu = (last_probabilities(model, turning, 1, device=name) for name in ("cpu", "cuda"))
     assert np.mean(cpu.argmax(axis=1) == gpu.argmax(axis=1)) > 0.85
