@@ -9,13 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from PIL import Image, ImageFile, ImageOps
+from PIL import Image, ImageFile
 from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
 from .files import DataError, Folder, data_folder, reading
 from .periods import Period, split_periods
 from .stream import Stream, from_batches
+from .thumbnails import Thumbnail, as_bytes, thumbnail
 
 PORTRAITS_FOLDER = "faces_aligned_small_mirrored_co_aligned_cropped_cleaned"
 PORTRAITS_URL = f"https://www.dropbox.com/s/ubjjoo0b2wz4vgz/{PORTRAITS_FOLDER}.tar.gz?dl=1"
@@ -142,8 +143,10 @@ class ImageReader:
         n_warmup: int,
         random_state: int | None,
     ) -> Stream:
+        used = np.concatenate([rows for _, rows in periods])
+        images = dict(zip(used, self.read_all([files[row] for row in used]), strict=True))
         batches = (
-            (title, self.read_all([files[row] for row in rows]), labels[rows])
+            (title, np.stack([images.pop(row) for row in rows]), labels[rows])
             for title, rows in periods
         )
         protocol = {"size": self.size, "colour": self.colour}
@@ -151,7 +154,7 @@ class ImageReader:
             name, batches, n_warmup=n_warmup, protocol=protocol, random_state=random_state
         )
 
-    def read_all(self, files: Sequence[Path]) -> np.ndarray:
+    def read_all(self, files: Sequence[Path]) -> list[np.ndarray]:
         # Pillow has only this global switch for files that are cut short.
         before, ImageFile.LOAD_TRUNCATED_IMAGES = (
             ImageFile.LOAD_TRUNCATED_IMAGES,
@@ -159,23 +162,21 @@ class ImageReader:
         )
         try:
             with ThreadPoolExecutor() as pool:
-                return np.stack(list(pool.map(self.read, files)))
+                images = as_bytes(list(pool.map(self.read, files)), files)
         finally:
             ImageFile.LOAD_TRUNCATED_IMAGES = before
+        if not self.colour:
+            return images
+        return [
+            np.broadcast_to(np.atleast_3d(x), (*x.shape[:2], 3)).transpose(2, 0, 1) for x in images
+        ]
 
-    def read(self, file: Path) -> np.ndarray:
-        mode, shape = "RGB" if self.colour else "L", (self.size, self.size)
-        with reading(file, self.origin), Image.open(file) as stored:
-            stored.draft(mode, shape)  # a JPEG then decodes at a fraction of its full size
-            image = _with_8_bits(ImageOps.exif_transpose(stored)).convert(mode)
-            pixels = np.asarray(image.resize(shape, Image.Resampling.BILINEAR))
-        return np.moveaxis(pixels, -1, 0) if self.colour else pixels
-
-
-def _with_8_bits(image: Image.Image) -> Image.Image:
-    """Scale 16-bit grey down, where Pillow's own conversion would clip it to white."""
-    if image.mode == "F":
-        raise ValueError("its pixels are floating-point, with no known range; save 8 or 16 bits")
-    if image.mode.startswith("I"):
-        return Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
-    return image
+    def read(self, file: Path) -> Thumbnail:
+        try:
+            with reading(file, self.origin), Image.open(file) as stored:
+                return thumbnail(stored, "RGB" if self.colour else "L", self.size)
+        except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+            raise DataError(
+                f"{file} is too large to open safely. Shrink it or, if you trust it, raise "
+                f"PIL.Image.MAX_IMAGE_PIXELS. Cause: {error}"
+            ) from error

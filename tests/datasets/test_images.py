@@ -1,5 +1,6 @@
 import io
 import shutil
+import struct
 
 import numpy as np
 import pytest
@@ -106,3 +107,71 @@ def test_a_wrong_layout_or_a_broken_image_is_named(tmp_path):
     save(Image.new("L", (4, 4)), tmp_path / "1" / "a" / "more" / "deep.png")
     with pytest.raises(DataError, match=r"deep\.png is not at"):
         from_image_folder(tmp_path)
+
+
+RAMP = np.arange(0, 256, 16, dtype=np.uint8).reshape(4, 4)
+
+
+def read_back(folder, first, second, suffix="png", colour=False, **options):
+    for period, image in enumerate([first, second]):
+        save(image, folder / str(period) / "a" / f"image.{suffix}", **options)
+    stream = from_image_folder(folder, size=4, colour=colour)
+    return stream.X[0], stream.domains[0].X[0]
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+def test_black_or_white_ink_on_a_transparent_ground_shows(mode, tmp_path):
+    ink = np.eye(4, dtype=np.uint8)
+
+    def drawing(level):
+        if mode != "P":
+            return Image.fromarray(np.dstack([np.full_like(ink, level), 255 * ink])).convert(mode)
+        image = Image.fromarray(ink)
+        image.putpalette([level] * 6)
+        image.info["transparency"] = 0
+        return image
+
+    black, white = read_back(tmp_path, drawing(0), drawing(255))
+    np.testing.assert_array_equal([black, white], [255 * (1 - ink), 255 * ink])
+
+
+@pytest.mark.parametrize("colour", [False, True])
+@pytest.mark.parametrize(
+    ("bits", "dtype", "suffix"),
+    [
+        *((bits, np.uint16, "png") for bits in (8, 10, 12, 16)),
+        (12, ">u2", "tif"),
+        *((bits, np.int32, "tif") for bits in (8, 16, 24, 30)),
+    ],
+)
+def test_deep_images_fill_the_range_and_a_dim_one_stays_dim(bits, dtype, suffix, colour, tmp_path):
+    deep = RAMP.astype(np.int64) << (bits - 8)
+    images = (Image.fromarray(x.astype(dtype)) for x in (deep // 4, deep))
+    dim, bright = read_back(tmp_path, *images, suffix, colour)
+    assert bright.shape == ((3, 4, 4) if colour else (4, 4))
+    assert (bright == RAMP).all() and (dim == RAMP // 4).all()
+
+
+def test_the_top_bit_of_a_32_bit_tiff_is_a_sign_only_if_the_file_says_so(tmp_path):
+    image = Image.fromarray((RAMP.astype(np.uint32) << 24).view(np.int32))
+    with pytest.raises(DataError, match="negative pixels"):
+        read_back(tmp_path, image, image, "tif")
+    # Pillow writes only the signed kind. This is its SampleFormat entry, less the value.
+    entry = struct.pack("<HHI", 339, 3, 1)
+    for file in tmp_path.rglob("*.tif"):
+        file.write_bytes(file.read_bytes().replace(entry + b"\2", entry + b"\1"))
+    np.testing.assert_array_equal(from_image_folder(tmp_path, size=4, colour=False).X[0], RAMP)
+
+
+def test_an_image_that_a_deeper_one_turns_black_is_named(tmp_path):
+    images = (Image.fromarray(RAMP.astype(np.uint16) << shift) for shift in (0, 8))
+    with pytest.warns(UserWarning, match=r"1 of the images, such as .*0.a.image\.png"):
+        read_back(tmp_path, *images)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("limit", [4, 10])
+def test_an_oversized_image_is_named(limit, monkeypatch, tmp_path):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", limit)
+    with pytest.raises(DataError, match=r"image\.png is too large.*MAX_IMAGE_PIXELS"):
+        read_back(tmp_path, *[Image.fromarray(RAMP)] * 2)
