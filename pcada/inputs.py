@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
 from cdot.tracking.inputs import column_names, in_column_order, on_host, require_finite
 
@@ -66,19 +66,6 @@ class Layout:
                 f"The pixels of {what} run from 0 to {found}, and the source's from 0 to "
                 f"{self.brightness}. Scale them alike."
             )
-
-
-def as_module_input(X: Any, module: nn.Module, what: str) -> Tensor:
-    """A checked copy of `X` for a user's own module, with any floats in its precision."""
-    rows = X.detach() if isinstance(X, Tensor) else torch.tensor(_as_array(X, what).copy())
-    if rows.ndim < 2:
-        raise ValueError(f"The shape of {what} is {tuple(rows.shape)}. Pass one row as X[None].")
-    weight = next(module.parameters(), rows)
-    dtype = weight.dtype if rows.is_floating_point() else rows.dtype
-    rows = rows.to(dtype, copy=True, memory_format=torch.contiguous_format)
-    if not rows.sum().isfinite():
-        require_finite(on_host(rows.flatten(1)), None, what)
-    return rows
 
 
 def _as_array(X: Any, what: str) -> NDArray:

@@ -5,7 +5,6 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -13,8 +12,10 @@ from sklearn.exceptions import NotFittedError
 from torch import Tensor, nn
 
 from ..estimator import Limits, SourceOnly, check_limits
-from ..inputs import Layout, as_module_input
+from ..inputs import Layout
 from ..networks import normalised_backbone
+from ..own.inputs import read_rows
+from ..own.network import blocks, logits_of
 from ..runtime import choose_device, seeded
 
 MIN_BATCH_ROWS = 2
@@ -88,9 +89,9 @@ class TestTimeAdapter(ClassifierMixin, BaseEstimator):
         if self._latest is not None and torch.equal(rows, self._latest[0]):
             logits = self._latest[1]
         else:
-            size = max(16, 2**20 // max(1, int(np.prod(rows.shape[1:]))))
+            parts = blocks(rows) if len(rows) else [rows]
             with torch.no_grad():
-                logits = torch.cat([self._classify(block) for block in rows.split(size)])
+                logits = torch.cat([self._classify(block) for block in parts])
         return logits.cpu().double().softmax(dim=1).numpy()
 
     def _prepare(self, module: nn.Module) -> None:
@@ -105,15 +106,14 @@ class TestTimeAdapter(ClassifierMixin, BaseEstimator):
 
     def _logits(self, rows: Tensor) -> Tensor:
         try:
-            output = self.model_(rows)
+            logits = logits_of(self.model_(rows))
         except torch.OutOfMemoryError:
             raise
         except RuntimeError as error:
             raise ValueError(
                 f"The model cannot take {rows.dtype} of shape {tuple(rows.shape)}: {error}"
             ) from error
-        logits = getattr(output, "logits", output)
-        if not isinstance(logits, Tensor) or logits.ndim != 2:
+        if logits.ndim != 2:
             raise ValueError("The model must return logits of shape (n, classes).")
         return logits
 
@@ -134,6 +134,9 @@ class TestTimeAdapter(ClassifierMixin, BaseEstimator):
     def _read(self, X: ArrayLike, what: str) -> Tensor:
         if not hasattr(self, "model_"):
             self.fit()
-        if self._layout is None:
-            return as_module_input(X, self.model_, what).to(self._device)
-        return self._layout.read(X, what).to(self._device)
+        if self._layout is not None:
+            return self._layout.read(X, what).to(self._device)
+        rows = read_rows(X, what)
+        dtype = next(self.model_.parameters(), rows).dtype if rows.is_floating_point() else None
+        # On a CPU, GroupNorm's backward pass can crash on a channels-last input.
+        return rows.to(self._device, dtype).contiguous()

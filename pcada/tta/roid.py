@@ -24,7 +24,7 @@ class ROID(TENT):
     which costs a second pass.
     """
 
-    rate: float = 1e-3
+    rate: float = 1e-4
     consistency: bool = True
 
     def _prepare(self, module: nn.Module) -> None:
@@ -36,7 +36,7 @@ class ROID(TENT):
 
     def _step(self, batch: Tensor) -> Tensor:
         logits = super()._step(batch).detach()
-        self._prior = smoothed_prior(logits.softmax(dim=1))
+        self._prior = logits.shape[1] * smoothed_prior(logits.softmax(dim=1))
         return self._corrected(logits)
 
     def _classify(self, rows: Tensor) -> Tensor:
