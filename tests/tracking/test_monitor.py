@@ -149,3 +149,11 @@ def test_a_table_of_nothing_but_categories_keeps_its_rows():
     X = pd.DataFrame({"kind": ["a", "a", "b"] * 30})
     model = cdot.CDOT().fit(X, X.kind)
     assert model.score(X, X.kind) == model.source_accuracy_ == 1
+
+
+def test_nothing_is_doubted_while_no_column_moves():
+    rng = np.random.default_rng(0)
+    y = rng.random(24_000) < 0.02
+    X = rng.normal(size=(len(y), 3)) + 1.6 * np.outer(y, [1, 0, 0])
+    model = cdot.CDOT(classifier=LogisticRegression(), max_rows=2000).fit(X[:20_000], y[:20_000])
+    assert model.adapt(X[20_000:])._track.monitor.doubt < 0.005

@@ -51,11 +51,13 @@ class Monitor:
         """`known` has an entry for each row of `answers`. `values` may hold outliers as well."""
         profile = Profile.of(values, self.usual.is_category)
         column_drift = self.usual.distances(self.usual, profile)
-        exposure = np.mean(column_drift**2)
-        risk = exposure / (exposure + HALF_RISK**2) / answers.worth + bool(answers.alarm) / 3
+        risk = _exposure(np.mean(column_drift**2)) / answers.worth + bool(answers.alarm) / 3
         worth = 1 / (1 / self.baseline.n_rows + risk)
 
-        doubts = [*answers.doubts, *filter(None, [answers.alarm])]
+        # Where no column has moved, a sign of mistakes is chance.
+        moved = _exposure(column_drift.max() ** 2)
+        doubts = [each._replace(share=moved * each.share) for each in answers.doubts]
+        doubts += filter(None, [answers.alarm])
         kept, labelled = np.prod([1 - each.share for each in doubts]), known != UNLABELLED
         n_labels, rows = FADE * self.n_labels + int(labelled.sum()), np.arange(len(known))
         # What the answers lose to doubt is shared among the other classes.
@@ -102,6 +104,10 @@ class Monitor:
         cause = max(causes, key=lambda each: each.share)
         fallen = f"accuracy has probably fallen from {self.baseline.accuracy:.0%} to {accuracy:.0%}"
         return monitor, _uncertain(report, cause._replace(reason=f"{fallen}: {cause.reason}"))
+
+
+def _exposure(squared_drift: float) -> float:
+    return squared_drift / (squared_drift + HALF_RISK**2)
 
 
 def _uncertain(report: StepReport, cause: Doubt) -> StepReport:
