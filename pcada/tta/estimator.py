@@ -11,6 +11,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from torch import Tensor, nn
 
+from cdot.tracking.inputs import column_names, in_column_order
+
 from ..estimator import Limits, SourceOnly, check_limits
 from ..inputs import Layout
 from ..networks import normalised_backbone
@@ -64,6 +66,7 @@ class TestTimeAdapter(ClassifierMixin, BaseEstimator):
             raise ValueError(f"model must be an nn.Module, not a {type(self.model).__name__}.")
         self._prepare(module.to(device).eval().requires_grad_(False))
         self.model_, self._device, self._latest = module, device, None
+        self._columns = column_names(X)
         for batch in warmup:
             self.adapt(batch)
         return self
@@ -75,6 +78,7 @@ class TestTimeAdapter(ClassifierMixin, BaseEstimator):
         if len(batch) >= MIN_BATCH_ROWS:
             self._latest = None
             self._latest = batch, self._step(batch).detach()
+            self._columns = self._columns or column_names(X)
         return self
 
     def predict(self, X: ArrayLike) -> NDArray:
@@ -136,7 +140,7 @@ class TestTimeAdapter(ClassifierMixin, BaseEstimator):
             self.fit()
         if self._layout is not None:
             return self._layout.read(X, what).to(self._device)
-        rows = read_rows(X, what)
+        rows = read_rows(in_column_order(X, self._columns, what), what)
         dtype = next(self.model_.parameters(), rows).dtype if rows.is_floating_point() else None
         # On a CPU, GroupNorm's backward pass can crash on a channels-last input.
         return rows.to(self._device, dtype).contiguous()

@@ -1,6 +1,7 @@
 from copy import deepcopy
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.datasets import make_blobs
@@ -60,6 +61,12 @@ def test_batch_statistics_undo_an_offset_in_a_network_trained_by_fit(kind):
     model, moved = kind(source_steps=60).fit(X, y), X + np.array([5, 0])
     assert model.score(moved, y) < 0.7
     assert model.adapt(moved).score(moved, y) > 0.95
+
+
+def test_columns_are_matched_to_those_of_the_first_batch():
+    frame = pd.DataFrame([[1.0, 0.0], [2.0, 0.0], [3.0, 0.0]])
+    model = pcada.BatchStatistics(model=nn.Identity()).adapt(frame)
+    assert model.predict(frame[[1, 0]]).tolist() == [0, 0, 0]
 
 
 def test_roid_learns_and_is_drawn_back_to_the_source():
