@@ -13,7 +13,8 @@ from .estimator import SourceOnly, Step
 from .inputs import Layout
 from .meta.estimator import EAML, PCAda
 from .networks import Network
-from .runtime import choose_device, seeded
+from .own.storage import unpack
+from .runtime import choose_device, seeded, torch_defaults
 
 METHODS: dict[str, type[SourceOnly]] = {
     method.__name__: method
@@ -22,34 +23,51 @@ METHODS: dict[str, type[SourceOnly]] = {
 
 
 def load(
-    path: storage.PathLike, *, device: str | None = None, backbone: nn.Module | None = None
+    path: storage.PathLike,
+    *,
+    device: str | None = None,
+    backbone: nn.Module | None = None,
+    model: nn.Module | None = None,
 ) -> Any:
     """Read what `save` wrote, onto any device. Nothing is downloaded.
 
     The file holds weights and no code, so a model that was built on a module of your own needs
-    a module of the same kind as `backbone`.
+    a module of the same kind as `backbone`, or as `model` if that is how it was given. The module
+    is copied, and the copy takes the file's weights.
     """
     header, tensors = storage.read(path, "model")
     if header["method"] not in METHODS:
         raise ValueError(f"{path} holds a {header['method']}, which is not a method of pcada.")
     parameters = header["parameters"] | {"device": device}
+    classes = np.array(header["classes"], dtype=header["class_type"])
+    history = [_step(position, saved) for position, saved in enumerate(header["history"])]
+    chosen = choose_device(device)
+    if "follower" in header:
+        if not isinstance(model, nn.Module):
+            raise ValueError(f"{path} was built on your own model: pass one like it as model=.")
+        try:
+            with torch_defaults():
+                follower = unpack(header["follower"], tensors, model, chosen)
+        except RuntimeError as error:
+            raise ValueError(f"The weights in {path} do not fit the model: {error}") from error
+        adapter = DriftAdapter(**parameters | {"model": model})
+        return adapter._take(follower, classes, header["seed"], history)
+    if model is not None:
+        raise ValueError(f"{path} was not built with model=, so leave that out.")
     if parameters["backbone"] is None:
         if backbone is None:
             raise ValueError(f"{path} was built on your own module: pass one as backbone=.")
         parameters["backbone"] = backbone
     estimator = METHODS[header["method"]](**parameters)
     layout = Layout(**header["layout"] | {"shape": tuple(header["layout"]["shape"])})
-    classes = np.array(header["classes"], dtype=header["class_type"])
-    chosen = choose_device(device)
     with seeded(chosen, header["seed"]):
         network = Network(estimator.backbone, layout.shape, len(classes), pretrained=False)
-        model = estimator._build(network)
+        built = estimator._build(network)
     try:
-        storage.restore(model, tensors)
+        storage.restore(built, tensors)
     except RuntimeError as error:
         raise ValueError(f"The weights in {path} do not fit the backbone: {error}") from error
-    history = [_step(position, saved) for position, saved in enumerate(header["history"])]
-    return estimator._adopt(model.to(chosen), layout, classes, header["seed"], history)
+    return estimator._adopt(built.to(chosen), layout, classes, header["seed"], history)
 
 
 def _step(position: int, saved: dict[str, Any]) -> Step:

@@ -1,23 +1,26 @@
 """The calls of a deep method, for a model that comes trained."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
+from .. import storage
 from ..estimator import Locating, Step
-from ..runtime import choose_device, seeded
+from ..runtime import choose_device
 from .alignment import Aligner
 from .follower import Follower
 from .inputs import read_labels, read_rows
 from .network import Tapped
 from .settings import Settings
 from .source import Source
+from .storage import pack
 
 MAX_SOURCE_ROWS = 4096
 
@@ -82,6 +85,23 @@ class OwnModel(Locating):
             raise ValueError("to_module needs model=, and a call of fit or adapt.")
         return self.model_.module(copy=True)
 
+    def save(self, path: storage.PathLike) -> None:
+        """Write one safetensors file, from which `pcada.load` carries on exactly."""
+        if self.model is None:
+            return super().save(path)
+        check_is_fitted(self)
+        description, tensors = pack(self.model_)
+        header = {
+            "method": type(self).__name__,
+            "parameters": self.get_params(deep=False) | {"model": None},
+            "follower": description,
+            "classes": self.classes_.tolist(),
+            "class_type": self.classes_.dtype.str,
+            "seed": self._seed,
+            "history": [asdict(step) for step in self.history_],
+        }
+        return storage.write(path, "model", header, tensors)
+
     def _settings(self) -> Settings:
         return Settings()
 
@@ -111,9 +131,9 @@ class OwnModel(Locating):
         if not len(batch):
             return follower, Step(status="skipped", reason="the batch is empty")
         current = replace(follower, aligner=replace(follower.aligner, rules=self._settings()))
-        with torch.inference_mode(False), seeded(follower.device, *keys), torch.no_grad():
+        with torch.inference_mode(False), torch.no_grad():
             try:
-                return current.after(batch)
+                return current.after(batch, keys)
             except FloatingPointError:
                 return follower, Step(status="skipped", reason="the step diverged, and was undone")
 

@@ -25,7 +25,7 @@ class Follower:
     ----------
     like : no rows, of the shape and type that the model takes.
     mix : the aligned network's latest outputs, and the class shares that they show.
-    student : answers in place of the aligned network, while there is one.
+    student : there is one only while the aligned network has lost its clusters.
     latest : the last batch and its logits, which `predict` reuses. It is not saved.
     """
 
@@ -46,7 +46,7 @@ class Follower:
 
     def module(self, copy: bool = False) -> Adapted:
         aligner = self.aligner
-        if self.student:
+        if self.student and self.student.answers:
             module = Adapted(self.student.network, [], Student.POWER, self.student.mix.bias)
         else:
             maps = [(aligner.families[site], x) for site, x in self.alignment.states.items()]
@@ -60,7 +60,8 @@ class Follower:
             return torch.empty(0, len(self.mix.usual))
         return torch.cat(list(map(self.module(), blocks(rows)))).cpu()
 
-    def after(self, batch: Tensor) -> tuple[Self, Step]:
+    def after(self, batch: Tensor, keys: tuple[int, ...]) -> tuple[Self, Step]:
+        """`keys` seed the self-training."""
         source, rules = self.aligner.source, self.aligner.rules
         # Rows that are evenly spread stand for a batch too large for one pass.
         rows = batch[:: len(blocks(batch))]
@@ -69,14 +70,15 @@ class Follower:
         mix, student = now.mix, None
         has_drifted = bool(now.alignment.states or self.student)
         if rules.steps and has_drifted and has_lost_its_clusters(source, mix, rules):
-            student = self.student or Student.start(self.aligner.network, self.like, source.shares)
-            student = student.after(rows, mix, rules)
+            student = self.student or Student(self.aligner.network, Mix.start(mix.usual), self.like)
+            student = student.after(rows, mix, rules, keys)
         now = replace(now, student=student)
-        if student:
+        by_student = student is not None and student.answers
+        if student and by_student:
             mix, proba = student.mix, student.mix.recent[-len(rows) :]
         elif len(rows) == len(batch):
             now = replace(now, latest=(batch, source.power * logits.cpu() + mix.bias))
-        return now, report(self.aligner, now.alignment, mix, proba, student is not None)
+        return now, report(self.aligner, now.alignment, mix, proba, by_student)
 
     def located(self, batch: Tensor) -> Self:
         """Aligned to this batch alone."""

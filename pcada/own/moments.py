@@ -40,6 +40,20 @@ class Moments(Family):
         return (x * scale.view(shape)).add_(offset.view(shape))
 
 
+class TokenMoments(Moments):
+    """The same for a transformer, whose class token is unlike the rest and gets its own map."""
+
+    def measure(self, x: Tensor) -> Tensor:
+        parts = [Moments.measure(self, part).chunk(2, dim=1) for part in (x[:, :1], x[:, 1:])]
+        return torch.cat([part[order] for order in (0, 1) for part in parts], dim=1)
+
+    def undo(self, x: Tensor, state: Tensor) -> Tensor:
+        first, others = state.chunk(2, dim=1)
+        undone = super().undo(x, others)
+        undone[:, :1] = super().undo(x[:, :1], first)
+        return undone
+
+
 def _mean_and_spread(moments: Tensor) -> tuple[Tensor, Tensor]:
     mean, square = moments.chunk(2)
     variance = (square - mean**2).relu()

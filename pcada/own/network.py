@@ -6,6 +6,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from copy import deepcopy
 from functools import partial
+from math import ceil
 from typing import Any
 
 import torch
@@ -16,7 +17,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from cdot.tracking.probability import softmax
 
 from .family import Family
-from .moments import Moments
+from .moments import Moments, TokenMoments
 from .spectrum import Spectrum, colour_axis
 
 INPUT = ""
@@ -72,7 +73,9 @@ class Tapped(nn.Module):
 
         def note(site: str, x: Tensor) -> Tensor:
             if site != INPUT and len(x) == len(probe):
-                found.append(Moments(site, _channel_axis(norms[site], x)))
+                axis = _channel_axis(norms[site], x)
+                has_tokens = axis == -1 and x.ndim == 3 and x.shape[1] > 1
+                found.append((TokenMoments if has_tokens else Moments)(site, axis))
             return x
 
         try:
@@ -102,9 +105,14 @@ class Tapped(nn.Module):
             self.channels_last = True
 
 
+def max_rows(rows: Tensor) -> int:
+    """How many rows of this size fit one forward pass."""
+    return max(2, BLOCK_VALUES // rows.shape[1:].numel())
+
+
 def blocks(rows: Tensor) -> tuple[Tensor, ...]:
     """Nearly equal parts that each fit one forward pass."""
-    return rows.tensor_split(min(len(rows), 1 + rows.numel() // BLOCK_VALUES))
+    return rows.tensor_split(ceil(len(rows) / max_rows(rows)))
 
 
 def calibrated(logits: Tensor, power: float) -> NDArray:

@@ -19,7 +19,7 @@ class Settings:
     skew_penalty : minus the log prior odds of a skewed mix.
     glance, glance_evidence : a balanced stream gets a first pass only where this many of a batch's
         rows show this much evidence of a skew.
-    clustered : the source's accuracy and confidence above which its classes count as clusters.
+    clustered : the source's accuracy above which its classes count as clusters.
     firmness : the weight of the KL penalty that holds pseudo-labels to the class shares.
     steps, rate : Adam's steps on a batch, and their size relative to each tensor of weights.
     """
@@ -29,11 +29,11 @@ class Settings:
     possible_skew: float = 0.4
     max_gain: float = 8.0
     window: int = 64
-    concentration: float = 0.3
+    concentration: float = 0.15
     skew_penalty: float = 3.0
     glance: int = 16
     glance_evidence: float = 0.0
     clustered: float = 0.95
     firmness: float = 10.0
     steps: int = 3
-    rate: float = 0.02
+    rate: float = 0.01

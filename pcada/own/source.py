@@ -58,7 +58,8 @@ class Source:
         power = 1.0
         if labels is not None:
             baseline = Baseline.of(proba, labels, np.ones(len(labels)))
-            power, accuracy = baseline.power, baseline.accuracy
+            # The sample may be images that the model was trained on, which would flatter it.
+            power, accuracy = min(baseline.power, 1.0), baseline.accuracy
         present, codes = np.unique(
             proba.argmax(axis=1) if labels is None else labels, return_inverse=True
         )

@@ -2,7 +2,6 @@
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from itertools import cycle, islice
 from typing import ClassVar, Self
 
 import torch
@@ -14,8 +13,9 @@ from cdot.tracking.probability import sharpened
 
 from ..losses import smoothed_cross_entropy
 from ..pseudo_labels import balanced_labels
+from ..runtime import seeded
 from ..training import draw_offsets, shift
-from .network import Tapped, blocks, calibrated
+from .network import Tapped, calibrated, max_rows
 from .settings import Settings
 from .shares import Mix
 from .source import Source
@@ -31,7 +31,7 @@ def has_lost_its_clusters(source: Source, mix: Mix, rules: Settings) -> bool:
     Self-training moves a boundary into the gap between clusters. Where classes overlap there is no
     gap, and it learns its own mistakes.
     """
-    if min(source.accuracy, source.confidence) < rules.clustered:
+    if source.accuracy < rules.clustered:
         return False
     confidence = sharpened(mix.recent, 1 / source.power).max(axis=1)
     return confidence.mean() + 2 * confidence.std() / len(confidence) ** 0.5 < source.confidence
@@ -39,38 +39,54 @@ def has_lost_its_clusters(source: Source, mix: Mix, rules: Settings) -> bool:
 
 @dataclass(frozen=True)
 class Student:
-    """A copy of the network that trains on its own labels. Small batches wait in `waiting`."""
+    """A copy of the network that trains on its own labels.
+
+    Attributes
+    ----------
+    waiting : the rows of small batches, until they fill a window.
+    answers : whether it has trained, and is surer of the latest rows than the aligned network.
+    """
 
     network: Tapped
     mix: Mix
     waiting: Tensor
-    n_lessons: int = 0
+    is_trained: bool = False
+    answers: bool = False
 
     # Smoothed labels leave it less sure than it is right.
     POWER: ClassVar[float] = 2.0
 
-    @classmethod
-    def start(cls, network: Tapped, like: Tensor, usual: NDArray) -> Self:
-        return cls(network, Mix.start(usual), like)
-
-    def after(self, rows: Tensor, aligned: Mix, rules: Settings) -> Self:
+    def after(self, rows: Tensor, aligned: Mix, rules: Settings, keys: tuple[int, ...]) -> Self:
         """`aligned` is what the aligned network, which never trains, makes of the stream."""
-        mix = self.mix.after(calibrated(self.network(rows), self.POWER), rules)
+        mix = aligned
+        if self.is_trained:
+            mix = self.mix.after(calibrated(self.network(rows), self.POWER), rules)
+        now = replace(self, mix=mix, waiting=torch.cat([self.waiting, rows.to(self.waiting)]))
         if aligned.is_skewed and mix.is_skewed:
             # Balancing these labels would spoil them, and training would erase the absent classes.
-            return replace(self, mix=mix, waiting=self.waiting[:0].clone())
-        pool = torch.cat([self.waiting, rows.to(self.waiting)])
-        if len(pool) < rules.window:
-            return replace(self, mix=mix, waiting=pool)
-        network = deepcopy(self.network)
-        proba = calibrated(_take_statistics(network, pool), 1)
-        labels = balanced_labels(
-            torch.from_numpy(proba), torch.from_numpy(mix.usual), rules.firmness
-        )
-        _train(network, pool, labels, rules)
-        proba = calibrated(_take_statistics(network, pool), self.POWER)
-        mix = replace(Mix.start(mix.usual), recent=proba)
-        return type(self)(network, mix, pool[:0].clone(), self.n_lessons + 1)
+            now = replace(now, waiting=self.waiting[:0].clone())
+        elif len(now.waiting) >= min(rules.window, max_rows(rows)):
+            with seeded(self.network.device, *keys), torch.no_grad():
+                now = now._taught(aligned, rules)
+        n_rows = min(len(now.mix.recent), len(aligned.recent))
+        is_surer = _is_surer(now.mix.recent[-n_rows:], aligned.recent[-n_rows:])
+        return replace(now, answers=now.is_trained and is_surer)
+
+    def _taught(self, aligned: Mix, rules: Settings) -> Self:
+        rows = self.waiting[-min(len(aligned.recent), max_rows(self.waiting)) :]
+        network, usual = deepcopy(self.network), torch.from_numpy(aligned.usual)
+        logits, given = _take_statistics(network, rows), aligned.recent[-len(rows) :]
+        is_surer = self.is_trained and _is_surer(calibrated(logits, self.POWER), given)
+        proba = calibrated(logits, 1) if is_surer else given
+        labels = balanced_labels(torch.from_numpy(proba), usual, rules.firmness)
+        _train(network, rows, labels, rules)
+        logits = _take_statistics(network, rows)
+        mix = replace(Mix.start(aligned.usual), recent=calibrated(logits, self.POWER))
+        return type(self)(network, mix, rows[:0].clone(), is_trained=True)
+
+
+def _is_surer(proba: NDArray, other: NDArray) -> bool:
+    return bool(proba.max(axis=1).mean() >= other.max(axis=1).mean())
 
 
 def _train(student: Tapped, rows: Tensor, labels: Tensor, rules: Settings) -> None:
@@ -90,18 +106,17 @@ def _train(student: Tapped, rows: Tensor, labels: Tensor, rules: Settings) -> No
             for each, scale in zip(weights, scales, strict=True)
         )
         _use_batch_statistics(student)
-        parts = blocks(rows)
-        batches = zip(parts, labels.to(student.device).tensor_split(len(parts)), strict=True)
-        for images, targets in islice(cycle(batches), rules.steps):
-            smoothed_cross_entropy(student(_shifted(images)), targets).backward()
+        for _ in range(rules.steps):
+            smoothed_cross_entropy(student(_shifted(rows)), labels.to(student.device)).backward()
             optimiser.step()
             optimiser.zero_grad()
     student.requires_grad_(False)
 
 
 def _take_statistics(student: Tapped, rows: Tensor) -> Tensor:
+    """Leave the statistics of `rows` in the BatchNorm layers, and give their logits."""
     _use_batch_statistics(student)
-    logits = torch.cat([student(block) for block in blocks(rows)])
+    logits = student(rows)
     student.eval()
     return logits
 
@@ -109,8 +124,7 @@ def _take_statistics(student: Tapped, rows: Tensor) -> Tensor:
 def _use_batch_statistics(student: Tapped) -> None:
     for layer in student.modules():
         if isinstance(layer, _BatchNorm):
-            layer.reset_running_stats()
-            layer.train().momentum = None
+            layer.train().momentum = 1.0
 
 
 def _shifted(rows: Tensor) -> Tensor:
