@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .. import storage
 from ..runtime import Replayed, seeded, with_progress
-from ..training import descend, draw_offsets, shift, trainable
+from ..training import descend, shift, trainable
 from .learner import Learner, Settings, sgd
 from .prototypes import annealing
 
@@ -44,20 +44,27 @@ class MetaTrainer:
         self.done = 0
 
     def run(self, n_episodes: int, seed: int, checkpoint: "Checkpoint", title: str | None) -> None:
+        for _ in self.episodes(n_episodes, seed, title):
+            if self.done % BLOCK == 0 or self.done == n_episodes:
+                checkpoint.offer(self, final=self.done == n_episodes)
+
+    def episodes(self, n_episodes: int, seed: int, title: str | None = None) -> Iterator[None]:
+        """Train, and pause after each episode."""
         episode = Replayed(self.episode, self.learner.network.can_replay)
         for start in with_progress(range(self.done, n_episodes, BLOCK), title):
             for draw in self.draw_block(start, n_episodes, seed):
                 episode(*draw)
-            self.done = min(start + BLOCK, n_episodes)
-            checkpoint.offer(self, final=self.done == n_episodes)
+                self.done += 1
+                yield
 
     def draw_block(self, start: int, n_episodes: int, seed: int) -> Iterator[tuple[Tensor, ...]]:
         """The arguments of each episode of a block, which do not depend on earlier blocks."""
         progress = torch.arange(start, min(start + BLOCK, n_episodes)) / n_episodes
         with seeded(torch.device("cpu"), seed, start):
             rows = self._draw_rows(len(progress))
-            offsets = draw_offsets(self.rows, rows.shape)
-        draws = rows, offsets, annealing(N_EPOCHS * progress), decay(progress)
+            offsets = self.settings.offsets(self.rows, rows.shape)
+        rates = torch.ones_like(progress) if self.settings.is_plain else decay(progress)
+        draws = rows, offsets, annealing(N_EPOCHS * progress), rates
         return zip(
             *(tensor.to(self.rows.device, non_blocking=True) for tensor in draws), strict=True
         )

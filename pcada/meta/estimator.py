@@ -9,15 +9,18 @@ import torch
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from ..estimator import Limits, Locating, SourceOnly, Step
 from ..networks import Network
 from ..storage import PathLike
+from ..training import descend, draw_batches, repeat, trainable
 from .episodes import Checkpoint, MetaTrainer
-from .learner import Learner, Settings
+from .learner import Learner, Settings, sgd
 
 # The number of episodes, and the rows that one takes from each domain.
-PRESETS = {"short": (400, 32), "full": (42_500, 64)}
+PRESETS = {"short": (400, 32), "full": (42_500, 64), "paper": (42_500, 64)}
+PLAIN_SOURCE_STEPS = 5000
 ONLINE_BATCH_SIZE = 64
 # With no warm-up the source is the only domain, and the head has only the masks to get used to.
 EPISODES_WITHOUT_WARMUP = 100
@@ -51,8 +54,24 @@ class _MetaLearned(SourceOnly):
         if not checkpoint.resume(trainer):
             self._pretrain(model.network, source, labels)
         trainer.run(episodes, seed, checkpoint, self._title("Meta-training"))
-        model.remember(source, labels)
+        model.remember(source, labels, settings)
         model.locate(warmup[-1] if warmup else source)
+
+    def _pretrain(self, network: Network, source: Tensor, labels: Tensor) -> None:
+        if self.preset != "paper":
+            return super()._pretrain(network, source, labels)
+        rows, labels = source.to(network.device), labels.to(network.device)
+        optimiser = sgd(trainable(network), self.inner_rate)
+
+        def step(batch: Tensor) -> None:
+            logits = network(network.scaler(rows[batch]), fast=True).logits
+            descend(optimiser, cross_entropy(logits, labels[batch]))
+
+        n_steps = self.source_steps or PLAIN_SOURCE_STEPS
+        batches = draw_batches(len(rows), self._settings().batch_size, n_steps)
+        repeat(network.train(), step, [batches], self._title("Learning the source"))
+        network.eval()
+        return None
 
     def _step(self, model: Learner, batch: Tensor) -> Step:
         figures = model.meta_test(batch, self._online_settings(), self.online_steps)
@@ -61,7 +80,8 @@ class _MetaLearned(SourceOnly):
     def _settings(self) -> Settings:
         names = [field.name for field in fields(Settings) if hasattr(self, field.name)]
         given = {name: getattr(self, name) for name in names}
-        return Settings(**given | {"batch_size": self.batch_size or PRESETS[self.preset][1]})
+        given["batch_size"] = self.batch_size or PRESETS[self.preset][1]
+        return Settings(**given, is_plain=self.preset == "paper")
 
     def _online_settings(self) -> Settings:
         return replace(
@@ -77,7 +97,8 @@ class _MetaLearned(SourceOnly):
         data = [tensor.cpu().numpy() for tensor in (trainer.rows, trainer.labels, trainer.sizes)]
         closed = getattr(trainer.learner.attention, "n_closed", None)
         parts = list(trainer.learner.state_dict()), closed, self.source_steps, self.pretrained
-        return joblib.hash([data, repr([trainer.settings, episodes, seed, parts])])
+        job = joblib.hash([data, repr([trainer.settings, episodes, seed, parts])])
+        return job + " plain" * trainer.settings.is_plain
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -98,6 +119,7 @@ class PCAda(_MetaLearned, Locating):
     ----------
     prototypes, attention : switch the paper's two mechanisms off, for its ablation.
     preset : "short" (400 episodes, with batches of 32) or "full" (42,500, with batches of 64).
+        "paper" is "full" with plain SGD throughout: no label smoothing, shifts, AdamW or decay.
     episodes, batch_size : in place of the preset's.
     inner_rate, outer_rate : the learning rates of meta-training (eq. 13 and 18).
     alignment : the weight of joint MMD in eq. 13 and 17.

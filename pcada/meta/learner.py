@@ -1,11 +1,12 @@
 """The inner and outer loops (eq. 13, 17 and 18), for meta-training and for meta-testing."""
 
+from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
-from torch.nn.functional import mse_loss
+from torch.nn.functional import cross_entropy, mse_loss
 
 from ..estimator import Model
 from ..losses import joint_mmd, smoothed_cross_entropy, symmetric_cross_entropy
@@ -23,7 +24,7 @@ MAX_ROWS = 1024
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """`PCAda` and `EAML` describe these."""
+    """`PCAda` and `EAML` describe these. Plain training has no label smoothing and no shifts."""
 
     batch_size: int
     inner_rate: float
@@ -33,6 +34,14 @@ class Settings:
     prototype_rate: float = 0.0
     prototype_weight: float = 0.0
     retention: float = 0.0
+    # Left out of the repr, by which a checkpoint knows its job.
+    is_plain: bool = field(default=False, repr=False)
+
+    def error(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return (cross_entropy if self.is_plain else smoothed_cross_entropy)(logits, labels)
+
+    def offsets(self, rows: Tensor, shape: Sequence[int]) -> Tensor:
+        return draw_offsets(rows, shape) * (not self.is_plain)
 
 
 class Learner(Model):
@@ -77,11 +86,11 @@ class Learner(Model):
         if self.attention is not None:
             self.attention.calibrate(source)
 
-    def remember(self, source: Tensor, labels: Tensor) -> None:
+    def remember(self, source: Tensor, labels: Tensor, settings: Settings) -> None:
         """Keep what meta-testing needs of the source."""
         classes = range(self.network.n_classes)
         rows = torch.cat([subsample(torch.where(labels == k)[0], MAX_ROWS) for k in classes])
-        shifted = shift(source[rows], draw_offsets(source, rows.shape))
+        shifted = shift(source[rows], settings.offsets(source, rows.shape))
         features = self.network.in_blocks(self.features, shifted)
         self.memory.fit(features.cpu(), labels[rows])
         self.memory.shares.copy_(labels.bincount() / len(labels))
@@ -102,7 +111,7 @@ class Learner(Model):
         sizes = [len(source), len(target), len(centres)]
         layers = (layer.split(sizes) for layer in self.network.classify(rows, fast=True))
         on_source, on_target, on_centres = map(Outputs, *layers)
-        loss = smoothed_cross_entropy(on_source.logits, labels)
+        loss = settings.error(on_source.logits, labels)
         loss = loss + settings.alignment * joint_mmd(on_source, on_target)
         if self.prototypes is None:
             return loss
@@ -120,7 +129,7 @@ class Learner(Model):
         if len(trajectory) > 1:
             earlier, later = on_targets.take(slice(-1)), on_targets.take(slice(1, None))
             distance = distance + joint_mmd(earlier, later).amax()
-        error = smoothed_cross_entropy(on_source.logits.flatten(0, 1), labels.repeat(len(masks)))
+        error = settings.error(on_source.logits.flatten(0, 1), labels.repeat(len(masks)))
         return error + settings.alignment * distance
 
     def meta_test(self, batch: Tensor, settings: Settings, n_steps: int) -> dict[str, float]:
@@ -158,7 +167,7 @@ class Learner(Model):
                 descend(outer, self.outer_loss(*recalled, target[None], settings))
 
         drawn, replayed = (draw_batches(len(pool), size, n_steps) for pool in (rows, source))
-        repeat(network, step, [drawn, draw_offsets(rows, drawn.shape), replayed])
+        repeat(network, step, [drawn, settings.offsets(rows, drawn.shape), replayed])
 
 
 def sgd(

@@ -168,3 +168,13 @@ def test_interrupted_meta_training_resumes_to_the_same_model(tmp_path, monkeypat
     assert len(calls) == 6 + 5
     with pytest.raises(ValueError, match="other data or other settings"):
         model.fit(stream.X + 1, *data[1:])
+
+
+@pytest.mark.parametrize(("preset", "is_plain"), [("short", False), ("paper", True)])
+def test_the_papers_preset_neither_smooths_nor_shifts(digits, preset, is_plain):
+    X, y = (part[:200] for part in digits)
+    model = pcada.EAML(preset=preset, source_steps=60, episodes=1, batch_size=16, device="cpu")
+    settings, sure = model._settings(), 30 * torch.eye(10)
+    assert (settings.error(sure, torch.arange(10)) < 1e-6) == is_plain
+    assert (not settings.offsets(torch.zeros(1, 1, 28, 28), (50,)).any()) == is_plain
+    assert model.fit(X, y).score(X, y) > 0.5
