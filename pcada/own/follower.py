@@ -68,7 +68,8 @@ class Follower:
         now, logits = self._aligned(rows)
         proba = self._calibrated(logits)
         mix, student = now.mix, None
-        has_drifted = bool(now.alignment.states or self.student)
+        strength = max(now.alignment.strengths.values(), default=0)
+        has_drifted = self.student is not None or strength > rules.min_strength
         if rules.steps and has_drifted and has_lost_its_clusters(source, mix, rules):
             student = self.student or Student(self.aligner.network, Mix.start(mix.usual), self.like)
             student = student.after(rows, mix, rules, keys)

@@ -26,7 +26,7 @@ def report(
     risk = max(by_student, not source.is_labelled, *alignment.strengths.values(), 0) / WORTH
     worth = 1 / (1 / max(source.n_rows, WORTH) + risk)
     accuracy, interval = estimate(float(confidence.mean()), worth, 0, 0, len(proba))
-    used = [name for name, weight in weights.items() if weight]
+    used = [name for name, weight in weights.items() if weight > aligner.rules.min_strength]
     reason = f"adapted by {', '.join(used)}" if used else "no drift to speak of"
     advice = ""
     # A few rows can be hard by chance.

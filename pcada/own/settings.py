@@ -20,12 +20,13 @@ class Settings:
     glance, glance_evidence : a balanced stream gets a first pass only where this many of a batch's
         rows show this much evidence of a skew.
     clustered : the source's accuracy above which its classes count as clusters.
+    min_strength : a family any weaker is no sign of drift, and does not start self-training.
     firmness : the weight of the KL penalty that holds pseudo-labels to the class shares.
     steps, rate : Adam's steps on a batch, and their size relative to each tensor of weights.
     """
 
-    memory: float = 32.0
-    caution: float = 2.0
+    memory: float = 44.0
+    caution: float = 1.0
     possible_skew: float = 0.4
     max_gain: float = 8.0
     window: int = 64
@@ -34,6 +35,7 @@ class Settings:
     glance: int = 16
     glance_evidence: float = 0.0
     clustered: float = 0.95
+    min_strength: float = 0.5
     firmness: float = 10.0
-    steps: int = 3
+    steps: int = 6
     rate: float = 0.01
