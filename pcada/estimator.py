@@ -22,7 +22,7 @@ from . import storage
 from .inputs import Layout
 from .networks import Network, Outputs
 from .runtime import choose_device, seeded, torch_defaults
-from .seeding import current_seed, initial_seed_for
+from .seeding import current_seed
 from .training import BATCH_SIZE, train_on_labels
 
 MIN_BATCH_ROWS = 8
@@ -97,7 +97,7 @@ class SourceOnly(ClassifierMixin, TransformerMixin, BaseEstimator):
         domains = [layout.read(batch, f"warm-up batch {i}") for i, batch in enumerate(warmup)]
         domains = [domain for domain in domains if len(domain) >= MIN_BATCH_ROWS]
         seed = int(check_random_state(self.random_state).randint(2**31))
-        with seeded(device, seed), initial_seed_for(self):
+        with seeded(device, seed):
             model = self._build(Network(self.backbone, layout.shape, len(classes), self.pretrained))
             model.network.scaler.fit(source)
             self._learn(model.to(device), source, torch.from_numpy(codes), domains)

@@ -70,14 +70,6 @@ def current_seed() -> int:
     return _generators.get().seed
 
 
-@contextmanager
-def initial_seed_for(estimator: object) -> Iterator[None]:
-    """`pcada.meta` takes its seed from `torch.initial_seed()`, which no mode can intercept."""
-    reads_it = any(kind.__module__.startswith("pcada.meta") for kind in type(estimator).__mro__)
-    with _as_global(torch.Generator().manual_seed(current_seed())) if reads_it else nullcontext():
-        yield
-
-
 class _SupplyGenerator(TorchFunctionMode):
     def __torch_function__(
         self, func: Any, types: Any, args: tuple = (), kwargs: dict | None = None

@@ -5,7 +5,6 @@ from numbers import Integral, Real
 from typing import ClassVar
 
 import joblib
-import torch
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
@@ -13,6 +12,7 @@ from torch.nn.functional import cross_entropy
 
 from ..estimator import Limits, Locating, SourceOnly, Step
 from ..networks import Network
+from ..seeding import current_seed
 from ..storage import PathLike
 from ..training import descend, draw_batches, repeat, trainable
 from .episodes import Checkpoint, MetaTrainer
@@ -48,7 +48,7 @@ class _MetaLearned(SourceOnly):
     def _learn(self, model: Learner, source: Tensor, labels: Tensor, warmup: list[Tensor]) -> None:
         episodes = PRESETS[self.preset][0] if warmup else EPISODES_WITHOUT_WARMUP
         episodes = episodes if self.episodes is None else self.episodes
-        settings, seed = self._settings(), torch.initial_seed()
+        settings, seed = self._settings(), current_seed()
         trainer = MetaTrainer(model, settings, source, labels, warmup or [source])
         checkpoint = Checkpoint(self.checkpoint, self._job(trainer, episodes, seed))
         if not checkpoint.resume(trainer):
