@@ -58,7 +58,7 @@ class OwnModel(Locating):
         rows = self._read(X)
         if len(rows):
             started = type(self)(**self.get_params(deep=False))._take(*self._start(rows), [])
-            vars(self).update(vars(started._advance(rows)))
+            self.__dict__.update(started._advance(rows).__dict__)
         return self
 
     def predict(self, X: ArrayLike) -> NDArray:
@@ -110,6 +110,8 @@ class OwnModel(Locating):
     ) -> tuple[Follower, NDArray, int]:
         self._check_parameters()
         assert self.model is not None
+        if not len(rows):
+            raise ValueError("X has no rows, and the model has not yet seen any.")
         seed = int(check_random_state(self.random_state).randint(2**31))
         with torch.inference_mode(False), torch.no_grad():
             network = Tapped(self.model, choose_device(self.device))

@@ -22,7 +22,8 @@ class Settings:
     clustered : the source's accuracy above which its classes count as clusters.
     min_strength : a family any weaker is no sign of drift, and does not start self-training.
     firmness : the weight of the KL penalty that holds pseudo-labels to the class shares.
-    steps, rate : Adam's steps on a batch, and their size relative to each tensor of weights.
+    rounds : how often a batch is labelled, each time to train on more of it.
+    steps, rate : Adam's steps in a round, and their size relative to each tensor of weights.
     """
 
     memory: float = 44.0
@@ -37,5 +38,6 @@ class Settings:
     clustered: float = 0.95
     min_strength: float = 0.5
     firmness: float = 10.0
-    steps: int = 6
-    rate: float = 0.01
+    rounds: int = 3
+    steps: int = 2
+    rate: float = 0.015

@@ -78,9 +78,13 @@ class Student:
         logits, given = _take_statistics(network, rows), aligned.recent[-len(rows) :]
         is_surer = self.is_trained and _is_surer(calibrated(logits, self.POWER), given)
         proba = calibrated(logits, 1) if is_surer else given
-        labels = balanced_labels(torch.from_numpy(proba), usual, rules.firmness)
-        _train(network, rows, labels, rules)
-        logits = _take_statistics(network, rows)
+        # The surest rows go first, and carry the boundary toward those that have moved further.
+        for done in range(rules.rounds):
+            labels = balanced_labels(torch.from_numpy(proba), usual, rules.firmness)
+            kept = _surest(torch.from_numpy(proba), labels, (done + 1) / rules.rounds)
+            _train(network, rows, labels, kept, rules)
+            logits = _take_statistics(network, rows)
+            proba = calibrated(logits, 1)
         mix = replace(Mix.start(aligned.usual), recent=calibrated(logits, self.POWER))
         return type(self)(network, mix, rows[:0].clone(), is_trained=True)
 
@@ -89,8 +93,14 @@ def _is_surer(proba: NDArray, other: NDArray) -> bool:
     return bool(proba.max(axis=1).mean() >= other.max(axis=1).mean())
 
 
-def _train(student: Tapped, rows: Tensor, labels: Tensor, rules: Settings) -> None:
-    """Fit every weight to shifted copies of `rows`."""
+def _surest(proba: Tensor, labels: Tensor, share: float) -> Tensor:
+    """Whether each row is in the surest `share` of its class (Zou et al. 2018)."""
+    confidence, is_alike = proba.gather(1, labels[:, None]), labels[:, None] == labels
+    return (is_alike & (confidence < confidence.T)).sum(dim=1) < share * is_alike.sum(dim=1)
+
+
+def _train(student: Tapped, rows: Tensor, labels: Tensor, kept: Tensor, rules: Settings) -> None:
+    """Fit every weight to shifted copies of the `kept` rows. All count toward the statistics."""
     with torch.enable_grad():
         weights = [
             each.requires_grad_() for each in student.parameters() if each.is_floating_point()
@@ -107,7 +117,8 @@ def _train(student: Tapped, rows: Tensor, labels: Tensor, rules: Settings) -> No
         )
         _use_batch_statistics(student)
         for _ in range(rules.steps):
-            smoothed_cross_entropy(student(_shifted(rows)), labels.to(student.device)).backward()
+            logits = student(_shifted(rows))[kept]
+            smoothed_cross_entropy(logits, labels[kept].to(logits.device)).backward()
             optimiser.step()
             optimiser.zero_grad()
     student.requires_grad_(False)
