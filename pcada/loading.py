@@ -51,7 +51,7 @@ def load(
         except RuntimeError as error:
             raise ValueError(f"The weights in {path} do not fit the model: {error}") from error
         adapter = DriftAdapter(**parameters | {"model": model})
-        return adapter._take(follower, classes, header["seed"], history)
+        return adapter._take(follower, classes, header["seed"], history, header["columns"])
     if model is not None:
         raise ValueError(f"{path} was not built with model=, so leave that out.")
     if parameters["backbone"] is None:

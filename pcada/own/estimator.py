@@ -11,6 +11,8 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
+from cdot.tracking.inputs import column_names, in_column_order
+
 from .. import storage
 from ..estimator import Locating, Step
 from ..runtime import choose_device
@@ -47,9 +49,10 @@ class OwnModel(Locating):
             raise ValueError(f"The source has {len(rows)} rows, and needs at least two.")
         follower, classes, seed = self._start(rows, y, is_source=True)
         for i, X_later in enumerate(warmup):
-            batch = read_rows(X_later, f"warm-up batch {i}", follower.like)
+            what = f"warm-up batch {i}"
+            batch = read_rows(in_column_order(X_later, column_names(X), what), what, follower.like)
             follower = self._follow(follower, batch, seed)[0]
-        return self._take(follower, classes, seed, [])
+        return self._take(follower, classes, seed, [], column_names(X))
 
     def adapt(self, X: ArrayLike) -> Self:
         """Follow the stream to the unlabelled batch `X`."""
@@ -57,7 +60,8 @@ class OwnModel(Locating):
             return super().adapt(X)
         rows = self._read(X)
         if len(rows):
-            started = type(self)(**self.get_params(deep=False))._take(*self._start(rows), [])
+            started = type(self)(**self.get_params(deep=False))
+            started._take(*self._start(rows), [], column_names(X))
             self.__dict__.update(started._advance(rows).__dict__)
         return self
 
@@ -74,7 +78,7 @@ class OwnModel(Locating):
         rows = self._read(X, "X")
         if len(rows):
             if not hasattr(self, "model_"):
-                self._take(*self._start(rows), [])
+                self._take(*self._start(rows), [], column_names(X))
             with torch.no_grad():
                 self.model_ = self.model_.located(rows)
         return self
@@ -95,6 +99,7 @@ class OwnModel(Locating):
             "method": type(self).__name__,
             "parameters": self.get_params(deep=False) | {"model": None},
             "follower": description,
+            "columns": self._columns,
             "classes": self.classes_.tolist(),
             "class_type": self.classes_.dtype.str,
             "seed": self._seed,
@@ -126,7 +131,15 @@ class OwnModel(Locating):
         aligner = Aligner(network, {each.site: each for each in families}, source, self._settings())
         return Follower.start(aligner, rows), classes, seed
 
-    def _take(self, follower: Follower, classes: NDArray, seed: int, history: list[Step]) -> Self:
+    def _take(
+        self,
+        follower: Follower,
+        classes: NDArray,
+        seed: int,
+        history: list[Step],
+        columns: list[str] | None,
+    ) -> Self:
+        self._columns = columns
         return self._adopt(follower, None, classes, seed, history)  # type: ignore[arg-type]
 
     def _follow(self, follower: Follower, batch: Tensor, *keys: int) -> tuple[Follower, Step]:
@@ -148,7 +161,8 @@ class OwnModel(Locating):
         if self.model is None:
             return super()._read(X, what)
         like = self.model_.like if hasattr(self, "model_") else None
-        return read_rows(X, what or f"batch {len(getattr(self, 'history_', ()))}", like)
+        what = what or f"batch {len(getattr(self, 'history_', ()))}"
+        return read_rows(in_column_order(X, getattr(self, "_columns", None), what), what, like)
 
     def _output(self, X: ArrayLike, layer: str) -> Tensor:
         if self.model is None:

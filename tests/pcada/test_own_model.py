@@ -3,6 +3,7 @@ import pickle
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from scipy import ndimage
@@ -303,3 +304,13 @@ def test_cuda_agrees_with_the_cpu(model, data, tmp_path):
         loaded = pcada.load(tmp_path / "saved", model=model, device=device)
         assert np.mean(loaded.predict(X) == student.predict(X)) > 0.98
         assert loaded.adapt(X).history_[-1].status != "skipped"
+
+
+def test_a_frames_columns_are_matched_by_name(tmp_path):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(3, 8), nn.BatchNorm1d(8), nn.Linear(8, 2)).eval()
+    frame = pd.DataFrame(torch.randn(64, 3).numpy(), columns=["a", "b", "c"])
+    pcada.DriftAdapter(model=model, device="cpu").fit(frame).save(tmp_path / "model")
+    loaded = pcada.load(tmp_path / "model", model=model, device="cpu")
+    reordered = loaded.predict_proba(frame[["c", "a", "b"]])
+    np.testing.assert_allclose(reordered, loaded.predict_proba(frame), atol=1e-6)
