@@ -57,7 +57,7 @@ class OwnModel(Locating):
     def adapt(self, X: ArrayLike) -> Self:
         """Follow the stream to the unlabelled batch `X`."""
         if self.model is None or hasattr(self, "model_"):
-            return super().adapt(X)
+            return self._advance(self._read(X))
         rows = self._read(X)
         if len(rows):
             started = type(self)(**self.get_params(deep=False))
