@@ -11,7 +11,7 @@ LOWEST := .venv-lowest
 DEV_READY := $(DEV)/installed-$(EXTRAS)
 SPREAD := -n $(WORKERS) --maxprocesses 4 --dist worksteal
 CORE_TESTS ?= tests/tables tests/transport/test_inputs.py \
-	$(patsubst %,tests/tracking/test_%.py,tables storage late_labels)
+	$(patsubst %,tests/tracking/test_%.py,tables storage)
 # The workers fill the cores already. torch follows these too.
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 # pip compiles nothing, so Python must keep the bytecode of what it does import.

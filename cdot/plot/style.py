@@ -47,7 +47,14 @@ def is_narrow(ax: Axes) -> bool:
 def add_legend(ax: Axes, handles: Sequence[Any], names: Iterable[Any]) -> None:
     if len(handles) <= MAX_LEGEND:
         texts = [plain(name, 12 if is_narrow(ax) else 30) for name in names]
-        ax.legend(handles, texts, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+        draw_legend(ax, handles, texts, loc="center left", bbox_to_anchor=(1, 0.5))
+
+
+def draw_legend(owner: Any, handles: Sequence[Any], texts: Sequence[str], **place: Any) -> None:
+    """Before 3.10, matplotlib drops an entry that is given a text with a leading underscore."""
+    legend = owner.legend(handles, [" "] * len(texts), frameon=False, **place)
+    for entry, text in zip(legend.get_texts(), texts, strict=False):
+        entry.set_text(text)
 
 
 def plain(name: Any, length: int = 30) -> str:

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from .. import plot
 from ..pages import embed, render
 from ..pages.ranking import ranking_chart
+from ..plot.style import draw_legend
 from .findings import percent, span
 from .fleet_summary import HEADERS, FleetSummary
 from .following import Scene
@@ -84,7 +85,7 @@ def _track(scenes: list[Scene], features: list[str], width: float) -> Figure:
         per_row = max(1, int(11 * width / (max(map(len, texts)) + 8)))
         figure.set_figheight(figure.get_figheight() + 0.22 * ((len(texts) - 1) // per_row))
         handles: list[Any] = legend.legend_handles
-        figure.legend(handles, texts, loc="outside upper center", ncols=per_row, frameon=False)
+        draw_legend(figure, handles, texts, loc="outside upper center", ncols=per_row)
         legend.remove()
     return figure
 
