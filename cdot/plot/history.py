@@ -25,8 +25,8 @@ from .style import (
 )
 
 MAX_MARKERS, MAX_MAP_STEPS, MAX_WRITTEN_STEPS = 60, 200, 14
-# The least and the most for the top of the scale: noise stays pale, and one wild column does not
-# bleach the others.
+# The least and the most for the top of the scale: noise stays pale, and one outlying column does
+# not bleach the others.
 MAP_TOP = 2.0, 6.0
 
 

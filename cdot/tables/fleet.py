@@ -52,7 +52,7 @@ def follow(
     )
     verdicts = np.full(len(table.row_numbers), NO_VERDICT)
     classes: dict = {}
-    accounts, failures, conventions = {}, {}, []
+    device_summaries, failures, conventions = {}, {}, []
     for done, (name, said) in enumerate(moving, 1):
         progress("Adapting", done / len(devices))
         if isinstance(said, Failure):
@@ -61,7 +61,7 @@ def follow(
         codes = np.array([classes.setdefault(label, len(classes)) for label in said.classes])
         verdicts[devices[name]] = said.verdicts
         verdicts["predicted"][devices[name]] = codes[said.verdicts["predicted"]]
-        accounts[name] = said.account
+        device_summaries[name] = said.device_summary
         conventions.append(said.conventions)
     require_a_success(devices, failures)
 
@@ -72,10 +72,10 @@ def follow(
     if n_absent := len(tracks.standings.keys() - devices.keys()):
         notes.append(f"In the state, but not in this file: {counted(n_absent, 'device')}.")
     results = result_columns(table, verdicts, list(classes), notes)
-    ranked = standing.summary({name: tracks.standings[name] for name in accounts}, failures)
+    ranked = standing.summary({name: tracks.standings[name] for name in device_summaries}, failures)
     n_failed = sum(len(devices[name]) for name in failures)
     n_labelled = len(verdicts) - n_failed
-    summary = FleetSummary(options, ranked, accounts, failures, n_labelled, n_failed, notes)
+    summary = FleetSummary(options, ranked, device_summaries, failures, n_labelled, n_failed, notes)
     return summary, results, usual.decimal or "."
 
 

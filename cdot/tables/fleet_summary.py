@@ -17,7 +17,7 @@ HEADERS = ["Status", "Accuracy", "90% interval", "Not adapted", "Moved most", "S
 ADVICE_SHOWN, NOTES_SHOWN, TRAIL_PERIODS = 3, 6, 24
 
 
-class Account(NamedTuple):
+class DeviceSummary(NamedTuple):
     """The little that is kept of a device's Summary. `trail` has its latest estimates."""
 
     features: list[str]
@@ -28,7 +28,7 @@ class Account(NamedTuple):
     notes: list[str]
 
     @classmethod
-    def of(cls, summary: Summary) -> "Account":
+    def of(cls, summary: Summary) -> "DeviceSummary":
         taken = [line for line in summary.history if line.status != "skipped"]
         estimates = [line.report.estimated_accuracy for line in taken[-TRAIL_PERIODS:]]
         return cls(
@@ -47,7 +47,7 @@ class FleetSummary:
 
     options: Options
     devices: pd.DataFrame
-    accounts: dict[str, Account]
+    device_summaries: dict[str, DeviceSummary]
     failures: dict[str, str]
     n_labelled: int
     n_failed: int
@@ -60,7 +60,7 @@ class FleetSummary:
     @cached_property
     def uncertain(self) -> list[str]:
         """Those that are so now come before those that were earlier in the file."""
-        names = [name for name in self.followed.index if self.accounts[name].is_uncertain]
+        names = [name for name in self.followed.index if self.device_summaries[name].is_uncertain]
         return sorted(names, key=lambda name: self.followed.loc[name, "status"] != "uncertain")
 
     @property
@@ -69,12 +69,17 @@ class FleetSummary:
 
     @property
     def headline(self) -> str:
-        rows, devices = counted(self.n_labelled, "row"), counted(len(self.accounts), "device")
+        rows, devices = (
+            counted(self.n_labelled, "row"),
+            counted(len(self.device_summaries), "device"),
+        )
         return f"Labelled {rows} of {devices}."
 
     @property
     def inputs(self) -> list[str]:
-        features = dict.fromkeys(name for each in self.accounts.values() for name in each.features)
+        features = dict.fromkeys(
+            name for each in self.device_summaries.values() for name in each.features
+        )
         n_shared = (self.followed["source"] == SHARED).sum()
         return [
             f"Features: {listed(features, 8)}.",
@@ -84,8 +89,8 @@ class FleetSummary:
 
     @property
     def notes(self) -> list[str]:
-        own = ((name, note) for name, each in self.accounts.items() for note in each.notes)
-        return self.fleet_notes + by_message(own, NOTES_SHOWN, len(self.accounts))
+        own = ((name, note) for name, each in self.device_summaries.items() for note in each.notes)
+        return self.fleet_notes + by_message(own, NOTES_SHOWN, len(self.device_summaries))
 
     def cells(self, name: str) -> list[str]:
         """A device's line under HEADERS."""
@@ -99,7 +104,7 @@ class FleetSummary:
             percent(row.get("unadapted_accuracy")),
             "" if drift is None else f"{shortened(row['furthest_column'], 24)} {drift:.1f}",
             row["source"],
-            self.accounts[name].period,
+            self.device_summaries[name].period,
         ]
 
     @property
@@ -140,7 +145,7 @@ class FleetSummary:
     @property
     def advice(self) -> list[str]:
         sentences = [
-            f"Device {shortened(name)!r}: {' '.join(self.accounts[name].advice)}"
+            f"Device {shortened(name)!r}: {' '.join(self.device_summaries[name].advice)}"
             for name in self.uncertain[:ADVICE_SHOWN]
         ]
         if n_more := len(self.uncertain[ADVICE_SHOWN:]):

@@ -13,7 +13,7 @@ from sklearn.base import clone
 from ..fleet.devices import Devices, split_devices
 from ..tracking import CDOT
 from .features import drifting_features, split_names
-from .fleet_summary import Account
+from .fleet_summary import DeviceSummary
 from .labelling import Reading, label, labels_of, read_for
 from .labels import is_labelled, loose, read_labels
 from .options import Conventions, Options
@@ -29,7 +29,7 @@ class Said(NamedTuple):
     verdicts: np.ndarray
     classes: list
     conventions: Conventions
-    account: Account
+    device_summary: DeviceSummary
 
 
 def devices_of(table: Table, options: Options, is_first: bool) -> Devices:
@@ -116,7 +116,7 @@ class TablePart:
         summary, kept, _ = label(reading, state, options)
         verdicts = repack_fields(summary.verdicts[["predicted", "confidence", "status"]])
         conventions = replace(reading.rows.conventions, categories={})
-        said = Said(verdicts, state.classes, conventions, Account.of(summary))
+        said = Said(verdicts, state.classes, conventions, DeviceSummary.of(summary))
         return kept.to_model(options), said
 
     def fit(self) -> CDOT:

@@ -42,8 +42,10 @@ def fleet_page(summary: FleetSummary) -> str:
         summary=summary,
         chart=ranking_chart(summary.followed),
         headers=HEADERS,
-        accounts=[(name, summary.accounts[name]) for name in summary.followed.index],
-        doubts=[(name, summary.accounts[name]) for name in summary.uncertain],
+        device_summaries=[
+            (name, summary.device_summaries[name]) for name in summary.followed.index
+        ],
+        doubts=[(name, summary.device_summaries[name]) for name in summary.uncertain],
     )
 
 

@@ -70,11 +70,12 @@ class Enlargement:
 def _members(track: Track, rows: Rows, known: NDArray, recode: NDArray) -> NDArray:
     """The new class of each row: its label, or else the nearest if no old class explains it."""
     source, mixture = track.source, track.mixture
-    points = source.embed(rows.values, mixture) @ mixture.whitener
+    embedded = source.embed(rows.values, mixture)
+    points = embedded @ mixture.whitener
     added = np.setdiff1d(known, [UNLABELLED, *recode])
     centres = np.array([points[known == label].mean(axis=0) for label in added])
     to_new = np.array([((points - centre) ** 2).sum(axis=1) for centre in centres])
-    to_old = mixture.distances(source.embed(rows.values, mixture)).min(axis=1)
+    to_old = mixture.distances(embedded).min(axis=1)
     usual = source.mixture.distances(source.embed(source.values, source.mixture)).min(axis=1)
     joins = (known == UNLABELLED) & (
         to_old > np.maximum(to_new.min(axis=0), np.quantile(usual, 0.99))
