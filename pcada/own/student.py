@@ -143,4 +143,5 @@ def _shifted(rows: Tensor) -> Tensor:
     if axis is None:
         return rows
     images = rows.movedim(axis, 1)
-    return shift(images, draw_offsets(images, [len(rows)])).movedim(1, axis).contiguous()
+    offsets = draw_offsets(images, [len(rows)]).to(images.device)
+    return shift(images, offsets).movedim(1, axis).contiguous()
