@@ -1,14 +1,19 @@
 """Online accuracy on Rotated MNIST against episodes of meta-training, in the paper's own setting.
 
-The runs take turns on one device. On a GPU each has its own stream, so they overlap.
+`train` saves each run's model at evenly spaced episodes, and `score` scores and plots whatever
+has been saved. On a GPU each run has its own thread and stream, so that the runs overlap.
 """
 
 import argparse
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from copy import deepcopy
+from functools import cache
+from itertools import islice, product
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import torch
@@ -17,63 +22,97 @@ from matplotlib.figure import Figure
 import cdot
 import pcada
 from pcada.meta.episodes import MetaTrainer
-from pcada.runtime import seeded
+from pcada.runtime import EAGER_CALLS, seeded
 
 PUBLISHED = {"PCAda": 37.95, "EAML": 35.23, "source only": 26.98}
-ONLINE_STEPS = 0, 10, 100
+ONLINE_STEPS = 0, 10
+
+
+@cache
+def stream_of(seed: int) -> cdot.datasets.Stream:
+    return cdot.datasets.load("rotated-mnist", random_state=seed)
 
 
 class Run:
-    def __init__(self, method, seed, n_episodes):
-        self.method, self.seed = method, seed
-        self.stream = cdot.datasets.load("rotated-mnist", random_state=seed)
-        X, y = self.stream.X, self.stream.y
-        self.model = getattr(pcada, method)(preset="paper", episodes=0, random_state=seed)
-        self.model.fit(X, y, self.stream.warmup)
-        self.source, self.labels = self.model._read(X), torch.as_tensor(y, dtype=torch.int64)
-        domains = [self.model._read(batch) for batch in self.stream.warmup]
+    def __init__(self, method: str, seed: int, alignment: float, n_episodes: int, out: Path):
+        self.name, self.seed, self.out = f"{method}_{alignment:g}_{seed}", seed, out
+        stream = stream_of(seed)
+        self.model = getattr(pcada, method)(
+            preset="paper", episodes=0, alignment=alignment, random_state=seed
+        ).fit(stream.X, stream.y, stream.warmup)
+        self.source = self.model._read(stream.X)
+        self.labels = torch.as_tensor(stream.y, dtype=torch.int64)
+        domains = [self.model._read(batch) for batch in stream.warmup]
         settings, learner = self.model._settings(), deepcopy(self.model.model_)
         self.trainer = MetaTrainer(learner, settings, self.source, self.labels, domains)
         self.episodes = self.trainer.episodes(n_episodes, seed)
-        self.device = learner.network.device
-        self.queue = torch.cuda.Stream() if self.device.type == "cuda" else None
+        self.queue = torch.cuda.Stream() if learner.network.can_replay else None
+        self.save()
+        # A CUDA graph is recorded while no other thread works.
+        self.train_until(EAGER_CALLS + 1)
 
-    def train(self):
+    def train_until(self, episode: int) -> None:
         with torch.cuda.stream(self.queue) if self.queue else nullcontext():
-            next(self.episodes)
+            for _ in islice(self.episodes, max(episode - self.trainer.done, 0)):
+                pass
+        if self.queue:
+            self.queue.synchronize()
 
-    def figures(self):
-        """With no online step, the figure is that of the meta-trained network as it stands."""
+    def save(self) -> None:
         learner = self.model.model_ = deepcopy(self.trainer.learner)
-        with seeded(self.device, self.seed):
+        with seeded(learner.network.device, self.seed):
             learner.remember(self.source, self.labels, self.trainer.settings)
-        row = {"method": self.method, "seed": self.seed, "episodes": self.trainer.done}
-        if not self.trainer.done:
-            row["source only"] = self.accuracy(self.unmasked, self.stream.domains)
-        for steps in ONLINE_STEPS:
-            model = deepcopy(self.model).set_params(online_steps=steps)
-            row[f"{steps} online steps"] = self.accuracy(
-                lambda domain, model=model: model.adapt(domain.X).predict(domain.X_test),
-                self.stream.domains,
-            )
-        return row
-
-    def unmasked(self, domain):
-        network = self.trainer.learner.network
-        rows = network.scaler(self.model._read(domain.X_test).to(self.device))
-        return network.probabilities(rows).argmax(dim=1).numpy()
-
-    @staticmethod
-    def accuracy(predict, domains):
-        return 100 * np.mean([np.mean(predict(domain) == domain.y_test) for domain in domains])
+        self.model.save(self.out / f"{self.name}_{self.trainer.done}.safetensors")
 
 
-def draw(table, path):
-    ax = Figure(figsize=(7, 4), layout="constrained").subplots()
-    for colour, (method, rows) in enumerate(table.groupby("method")):
-        curves = rows.pivot(index="episodes", columns="seed", values="10 online steps")
-        ax.plot(curves, color=f"C{colour}", alpha=0.25)
-        ax.plot(curves.mean(axis=1), color=f"C{colour}", label=method)
+def train(options: argparse.Namespace) -> None:
+    settings = product(options.methods, options.seeds, options.alignment)
+    runs = [Run(*setting, options.episodes, options.out) for setting in settings]
+    started = time.perf_counter()
+
+    def follow(run: Run) -> None:
+        for stop in np.linspace(0, options.episodes, options.points + 1)[1:].round():
+            run.train_until(int(stop))
+            run.save()
+            print(f"{run.name}: {stop:,.0f} in {time.perf_counter() - started:.0f} s", flush=True)
+
+    with ThreadPoolExecutor(len(runs)) as pool:
+        list(pool.map(follow, runs))
+
+
+def figures(path: Path) -> dict[str, object]:
+    method, alignment, seed, episodes = path.stem.split("_")
+    row = {"method": method, "alignment": float(alignment), "seed": seed, "episodes": int(episodes)}
+    domains, saved = stream_of(int(seed)).domains, pcada.load(path, device="cpu")
+    if not row["episodes"]:
+        unmasked = deepcopy(saved)
+        unmasked.model_.mask.fill_(1)
+        row["source only"] = 100 * np.mean([unmasked.score(d.X_test, d.y_test) for d in domains])
+    for steps in ONLINE_STEPS:
+        model = deepcopy(saved).set_params(online_steps=steps)
+        scores = [model.adapt(d.X).score(d.X_test, d.y_test) for d in domains]
+        row[f"{steps} online steps"] = 100 * np.mean(scores)
+    return row
+
+
+def score(options: argparse.Namespace) -> None:
+    paths = sorted(options.out.glob("*.safetensors"))
+    with joblib.parallel_config("multiprocessing"):
+        table = pd.DataFrame(joblib.Parallel(-1)(map(joblib.delayed(figures), paths)))
+    table.to_csv(options.out / "curve.csv", index=False)
+    means = table.drop(columns="seed").groupby(["method", "alignment", "episodes"]).mean()
+    print(means.round(1).to_string())
+    draw(table, options.out / "curve.png")
+
+
+def draw(table: pd.DataFrame, path: Path) -> None:
+    ax = Figure(figsize=(8, 4), layout="constrained").subplots()
+    for colour, (method, runs) in enumerate(table.groupby("method")):
+        for style, (alignment, rows) in zip(("-", "--"), runs.groupby("alignment"), strict=False):
+            curves = rows.pivot(index="episodes", columns="seed", values="10 online steps")
+            ax.plot(curves, color=f"C{colour}", ls=style, alpha=0.2)
+            label = f"{method}, MMD weight {alignment:g}"
+            ax.plot(curves.mean(axis=1), color=f"C{colour}", ls=style, label=label)
         ax.axhline(PUBLISHED[method], color=f"C{colour}", ls=":", label=f"{method}, published")
     ax.axhline(table["source only"].mean(), color="grey", label="source only")
     ax.axhline(PUBLISHED["source only"], color="grey", ls=":", label="source only, published")
@@ -82,28 +121,19 @@ def draw(table, path):
     ax.figure.savefig(path, dpi=100)
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("stages", nargs="+", choices=["train", "score"])
     parser.add_argument("--methods", nargs="+", default=["PCAda", "EAML"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--alignment", nargs="+", type=float, default=[1.0])
     parser.add_argument("--episodes", type=int, default=42_500)
     parser.add_argument("--points", type=int, default=10)
     parser.add_argument("--out", type=Path, default=Path("results/pcada-curve"))
-    options, started = parser.parse_args(), time.perf_counter()
+    options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
-    runs = [Run(m, seed, options.episodes) for m in options.methods for seed in options.seeds]
-    rows = []
-    for stop in np.linspace(0, options.episodes, options.points + 1).round():
-        while runs[0].trainer.done < stop:
-            for run in runs:
-                run.train()
-        if runs[0].queue:
-            torch.cuda.synchronize()
-        print(f"{stop:,.0f} episodes in {time.perf_counter() - started:.0f} s", flush=True)
-        table = pd.DataFrame(rows := rows + [run.figures() for run in runs])
-        table.to_csv(options.out / "curve.csv", index=False)
-    print(table.drop(columns="seed").groupby(["method", "episodes"]).mean().round(1).to_string())
-    draw(table, options.out / "curve.png")
+    for stage in options.stages:
+        {"train": train, "score": score}[stage](options)
 
 
 if __name__ == "__main__":
