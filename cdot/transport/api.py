@@ -3,18 +3,21 @@
 import math
 import time
 import warnings
-from functools import partial
+from contextlib import nullcontext
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Literal
 
+from array_api_compat import is_torch_array
+
 from . import checks
 from .arrays import Array
-from .cgs import ConditionalGradient
+from .back_ends import arithmetic
 from .descent import descend
-from .forward_backward import ForwardBackward
+from .methods import Method
 from .problem import Regularizer, make_problem
+from .progress import progress_line
 from .solution import Solution
-from .threads import borrowing_blas_threads
 
 
 def solve(
@@ -35,6 +38,8 @@ def solve(
     unbalanced: float | tuple[float, float] | None = None,
     regularizer: Regularizer | None = None,
     step: float | None = None,
+    memory: float | None = None,
+    progress: bool = False,
     warn: bool = True,
 ) -> Solution:
     """Find the regularized optimal transport plan from one cloud of points to another.
@@ -56,7 +61,7 @@ def solve(
     Parameters
     ----------
     source, target : arrays of shape (n, d) and (m, d)
-        NumPy arrays, or torch tensors, which stay on their device. No gradient flows back.
+        NumPy arrays, or torch tensors, which stay on their device.
         Both may be left out where `cost` is given, unless `time_reg` is used.
     labels : array of shape (n,)
         The source's classes. Only `class_reg` needs them.
@@ -82,6 +87,11 @@ def solve(
         A further term of F.
     step : float
         The paper's constant step α, in place of the steps that forward-backward chooses.
+    memory : float
+        The most bytes for n x m matrices, by default half of what is free. A problem that needs
+        more is solved with no matrix, which `cost`, `regularizer`, `step` and CGS rule out.
+    progress : bool
+        Whether to show the iterations and the residual on standard error while solving.
     warn : bool
         Whether to warn of a solution that falls short of `tol`.
 
@@ -103,11 +113,20 @@ def solve(
         raise ValueError(f"max_iter must be a whole number, 1 or more; got {max_iter!r}.")
     if regularizer is not None and not isinstance(regularizer, Regularizer):
         raise ValueError("regularizer must have the methods value(plan) and gradient(plan).")
-    make_solver = _choose_solver(method, tol, step)
+    how = _check_method(method, tol, step, memory)
     penalty_weights = checks.as_penalty_weights(unbalanced)
     _check_combination(penalty_weights, method, regularizer)
+    inputs = _needing_gradients(
+        source=source,
+        target=target,
+        anchor=source if anchor is None and time_reg else anchor,
+        source_weights=source_weights,
+        target_weights=target_weights,
+        cost=cost,
+    )
     source, target, cost = checks.as_geometry(source, target, cost)
-    with borrowing_blas_threads(len(source) * len(target)):
+    display = progress_line(tol) if progress else nullcontext()
+    with arithmetic(source, (len(source), len(target))), display as show:
         problem = make_problem(
             source,
             target,
@@ -122,26 +141,35 @@ def solve(
             unbalanced=penalty_weights,
             regularizer=regularizer,
         )
-        solution = descend(problem, make_solver, tol, max_iter, started)
+        solution = descend(problem, how, max_iter, started, show)
     if warn and not solution.converged:
         from sklearn.exceptions import ConvergenceWarning
 
-        resolved = solution._problem.resolved
+        resolved = solution._plan.problem.resolved
         message = _shortfall(solution, tol, max_iter, step) if resolved else _TOO_SHARP
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return solution
+    return replace(solution, _inputs=inputs) if inputs else solution
 
 
-def _choose_solver(method: str, tol: float, step: float | None) -> partial:
+def _needing_gradients(**arguments: Any) -> dict[str, Any]:
+    tensors = {name: x for name, x in arguments.items() if is_torch_array(x) and x.requires_grad}
+    if not tensors:
+        return {}
+    import torch
+
+    return tensors if torch.is_grad_enabled() else {}
+
+
+def _check_method(name: str, tol: float, step: float | None, memory: float | None) -> Method:
+    if name not in ("forward-backward", "cgs"):
+        raise ValueError(f"method must be 'forward-backward' or 'cgs'; got {name!r}.")
     if step is not None:
         step = checks.check_number("step", step, positive=True)
-    if method == "forward-backward":
-        return partial(ForwardBackward, tol=tol, step=step)
-    if method != "cgs":
-        raise ValueError(f"method must be 'forward-backward' or 'cgs'; got {method!r}.")
-    if step is not None:
-        raise ValueError("step is for method='forward-backward'; CGS searches for its own.")
-    return partial(ConditionalGradient, tol=tol)
+        if name == "cgs":
+            raise ValueError("step is for method='forward-backward'; CGS searches for its own.")
+    return Method(
+        name, tol, step, None if memory is None else checks.check_number("memory", memory)
+    )
 
 
 def _check_combination(

@@ -5,12 +5,10 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-import psutil
 from array_api_compat import is_torch_array
 
 from .arrays import Array, cast, namespace
-
-_ALWAYS_FITS = 2**27  # bytes; asking the system costs more than a small solve
+from .memory import check_memory
 
 
 def check_number(name: str, value: Any, *, positive: bool = False) -> float:
@@ -86,17 +84,22 @@ def as_geometry(source: Any, target: Any, cost: Any) -> tuple[Array, Array, Arra
     """The two clouds and the cost. Where there is only a cost, the points have no coordinates."""
     if source is None and target is None and cost is not None:
         cost = as_cost(cost, None)
-        check_memory(cost, len(cost), cost.shape[1], bytes_per_entry=8)
+        _check_room_for_cost(cost, *cost.shape)
         return cost[:, :0], cost.T[:, :0], cost
     if source is None or target is None:
         raise ValueError("solve needs both source and target, or else cost= and neither of them.")
     source, target = _as_clouds(source, target)
     if cost is not None:
         shape = len(source), len(target)
-        check_memory(source, *shape, bytes_per_entry=8)
+        _check_room_for_cost(source, *shape)
         cost = as_cost(cost, source)
         _check_shape("cost", cost, shape, "source points by target points")
     return source, target, cost
+
+
+def _check_room_for_cost(like: Array, n: int, m: int) -> None:
+    advice = "For squared distances, leave cost out: the solver then needs no matrix."
+    check_memory(like, 8 * n * m, f"A copy of the {n:,} x {m:,} cost", advice)
 
 
 def _as_clouds(source: Any, target: Any) -> tuple[Array, Array]:
@@ -127,6 +130,16 @@ def as_shaped(name: str, value: Any, like: Array, shape: tuple[int, ...], meanin
     return array
 
 
+def as_values(value: Any, like: Array, count: int) -> Array:
+    """What a plan is to multiply."""
+    values = as_array("values", value, like)
+    if values.ndim not in (1, 2) or len(values) != count:
+        raise ValueError(
+            f"values must be a vector or a matrix with {count} rows; got {tuple(values.shape)}."
+        )
+    return values
+
+
 def _check_shape(name: str, array: Array, shape: tuple[int, ...], meaning: str) -> None:
     if tuple(array.shape) != shape:
         raise ValueError(f"{name} must have shape {shape}, {meaning}; got {tuple(array.shape)}.")
@@ -139,6 +152,8 @@ def as_weights(name: str, value: Any, points: Array) -> Array:
     weights = cast(as_shaped(name, value, points, (count,), "one for each point"), xp.float64)
     if weights.min() < 0 or weights.max() == 0:
         raise ValueError(f"{name} must not be negative, nor all zero.")
+    if float(weights.max()) * count == math.inf:
+        raise ValueError(f"{name} are so large that their sum may overflow. Scale them down.")
     return weights
 
 
@@ -148,6 +163,15 @@ def check_equal_masses(source_mass: float, target_mass: float) -> None:
             f"source_weights sum to {source_mass:.6g} and target_weights to {target_mass:.6g}, "
             "but a plan needs equal sums, unless it is unbalanced. Weights that are left out sum "
             "to 1."
+        )
+
+
+def check_mass(mass: float, limits: Any) -> None:
+    """The plan has the points' dtype, whose range must hold the mass and its small shares."""
+    if not float(limits.smallest_normal) / float(limits.eps) < mass < float(limits.max):
+        raise ValueError(
+            f"The weights sum to {mass:.3g}, which a plan of float{limits.bits}, the dtype of the "
+            "points or the cost, cannot hold. Scale the weights nearer to 1."
         )
 
 
@@ -169,23 +193,3 @@ def as_class_codes(labels: np.ndarray) -> np.ndarray:
     except TypeError:
         raise ValueError(unusable) from None
     return codes
-
-
-def check_memory(like: Array, rows: int, columns: int, bytes_per_entry: float) -> None:
-    """Refuse a problem whose buffers would not fit, before any is allocated."""
-    needed = rows * columns * bytes_per_entry
-    if needed > _ALWAYS_FITS and needed > (free := _free_bytes(like)):
-        raise ValueError(
-            f"A {rows:,} x {columns:,} problem needs {needed / 1e9:,.1f} GB of memory, and "
-            f"{free / 1e9:,.1f} GB is free. Solve on a sample of the points, or use cdot.CDOT, "
-            "which samples by itself."
-        )
-
-
-def _free_bytes(like: Array) -> int:
-    if not getattr(like, "is_cuda", False):
-        return psutil.virtual_memory().available
-    from torch import cuda
-
-    cached = cuda.memory_reserved(like.device) - cuda.memory_allocated(like.device)
-    return cuda.mem_get_info(like.device)[0] + cached

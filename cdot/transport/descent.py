@@ -4,17 +4,18 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .arrays import Array, cast, column_blocks, namespace, safe_log
-from .checks import check_memory
+from .arrays import Array, cast, namespace, safe_log
+from .back_ends import has_true_float32
 from .forbidden import FORBIDDEN
+from .methods import Method
 from .penalties import best_log_mass
+from .plans import Plan, StoredPlan
 from .potentials import Dual
 from .problem import SHARPEST, Problem
-from .sinkhorn import Sinkhorn
 from .solution import Progress, Solution, Trace
 
 _PATIENCE = 100
@@ -22,31 +23,38 @@ _BLOW_UP = 1e3
 _LARGEST_FLOAT32_SQUARE = 1e10
 
 
-class Solver(Protocol):
-    def iterate(self) -> Progress: ...
-
-    def slow_down(self) -> bool: ...
-
-    def result(self) -> tuple[Array, Array]: ...
+class _Outcome(NamedTuple):
+    plan: Plan
+    mapped: Array
+    row_potential: Array
+    column_potential: Array
 
 
 def descend(
     problem: Problem,
-    make_solver: Callable[[Sinkhorn], Solver],
-    tol: float,
+    method: Method,
     max_iter: int,
     started: float,
+    show: Callable[[int, float], None] | None = None,
 ) -> Solution:
-    """Iterate in the cheapest precision that can reach `tol`, and in float64 if that stalls."""
-    history: list[tuple[float, float, float]] = []
+    """Iterate in the cheapest precision that can reach `tol`, and in float64 if that stalls.
 
-    def attempt(dtype: Any, last_resort: bool) -> tuple[Array, Array, Array, Array] | None:
-        check_memory(problem.target, *problem.shape, _bytes_per_entry(problem, dtype))
-        sinkhorn = Sinkhorn(problem, dtype)
-        solver, watch = make_solver(sinkhorn), _StallWatch()
+    `show` is told of each sweep: the iterations so far, and the latest residual.
+    """
+    history: list[tuple[float, float, float, float]] = []
+    tol = method.tol
+
+    def attempt(dtype: Any, last_resort: bool) -> _Outcome | None:
+        solver, watch = method.solver(problem, dtype), _StallWatch()
+        sinkhorn, earlier = solver.sinkhorn, history[-1][-1] if history else 0
+        if show is not None:
+            sinkhorn.on_round = lambda error: show(
+                len(history), history[-1][2] if history else error
+            )
         while True:
             progress = solver.iterate()
-            history.append((time.perf_counter() - started, *progress))
+            passes = earlier + sinkhorn.kernel.n_passes
+            history.append((time.perf_counter() - started, *progress, passes))
             if progress.residual <= tol or len(history) >= max_iter:
                 break
             if watch.stalled(progress):
@@ -54,35 +62,42 @@ def descend(
                     return None
                 if not solver.slow_down():
                     break
-        return *solver.result(), sinkhorn.row_potential, sinkhorn.column_potential
+        return _Outcome(*solver.result(), sinkhorn.row_potential, sinkhorn.column_potential)
 
     xp = namespace(problem.target)
-    result = attempt(xp.float32, last_resort=False) if _float32_may_do(problem, tol) else None
-    result = result or attempt(xp.float64, last_resort=True)
-    assert result is not None
-    plan, mapped, row_potential, column_potential = result
-    seconds, objective, residual = np.array(history).T
+    outcome = attempt(xp.float32, last_resort=False) if float32_may_do(problem, tol) else None
+    outcome = outcome or attempt(xp.float64, last_resort=True)
+    assert outcome is not None
+    seconds, objective, residual, passes = np.array(history).T
+    return _finish(problem, outcome, Trace(seconds, objective, residual, passes.astype(int)), tol)
+
+
+def _finish(problem: Problem, outcome: _Outcome, trace: Trace, tol: float) -> Solution:
+    """Put the plan on its exact marginals, and everything in the user's units."""
+    plan, mapped, row_potential, column_potential = outcome
     if problem.far_reaching and abs(column_potential).max() > SHARPEST:
         problem = replace(problem, resolved=False)
-    converged = bool(residual[-1] <= tol) and problem.resolved
-    if problem.forbids:
-        plan[problem.cost == FORBIDDEN] = 0
+    converged = bool(trace.residual[-1] <= tol) and problem.resolved
+    if problem.forbids and isinstance(plan, StoredPlan):
+        plan.matrix[problem.cost == FORBIDDEN] = 0
     if problem.target_penalty.exact and not problem.balanced:
-        column_potential = column_potential + _fill_columns(problem, plan, mapped)
+        column_potential = column_potential + _fill_columns(plan, mapped)
     elif not converged and problem.balanced and not problem.forbids:
-        _round_to_marginals(problem, plan, mapped)
-    objective += problem.fixed_cost
+        _round_to_marginals(plan, mapped)
+    objective = trace.objective + problem.fixed_cost
     log_mass = best_log_mass(problem.penalties, objective[-1])
     if not any(penalty.exact for penalty in problem.penalties):
         problem = _with_mass(problem, log_mass)
+    plan.problem = problem
+    if isinstance(plan, StoredPlan):
+        plan = StoredPlan(problem, plan.for_user(), is_users=True)
     return Solution(
-        plan=cast(problem.layout.restore(plan), problem.layout.dtype),
         mapped=problem.restore_points(mapped),
         converged=converged,
-        n_iter=len(history),
-        residual=float(residual[-1]),
-        trace=Trace(seconds, problem.restore_objective(objective, problem.layout.mass), residual),
-        _problem=problem,
+        n_iter=len(objective),
+        residual=float(trace.residual[-1]),
+        trace=trace._replace(objective=problem.restore_objective(objective, problem.layout.mass)),
+        _plan=plan,
         _dual=Dual(row_potential, column_potential, log_mass, mapped if problem.time_reg else None),
     )
 
@@ -109,56 +124,48 @@ class _StallWatch:
         return True
 
 
-def _float32_may_do(problem: Problem, tol: float) -> bool:
+def float32_may_do(problem: Problem, tol: float) -> bool:
     """Rounding errors in the log-kernel are relative errors in the plan."""
     if problem.far_reaching:
         return False
     xp = namespace(problem.target)
     rounding = xp.finfo(xp.float32).eps * (20 + problem.typical_cost + problem.typical_gradient)
     reach = max(problem.source_squares.max(), problem.target_squares.max())
-    return bool(rounding < tol and reach < _LARGEST_FLOAT32_SQUARE)
+    return bool(rounding < tol and reach < _LARGEST_FLOAT32_SQUARE) and has_true_float32(
+        problem.target
+    )
 
 
-def _bytes_per_entry(problem: Problem, dtype: Any) -> float:
-    xp = namespace(problem.target)
-    working, result = xp.finfo(dtype).bits / 8, xp.finfo(problem.layout.dtype).bits / 8
-    buffers = 1 + 3 * bool(problem.class_reg) + 10 * (problem.regularizer is not None)
-    return buffers * working + (result if result != working else 0)
-
-
-def _round_to_marginals(problem: Problem, plan: Array, mapped: Array) -> None:
+def _round_to_marginals(plan: Plan, mapped: Array) -> None:
     """Take what overfills some columns and share it among the others (Altschuler et al., 2017)."""
-    xp, a, b = namespace(plan), problem.source_weights, problem.target_weights
-    blocks = list(column_blocks(*plan.shape))
-    column_sums = xp.concat([cast(plan[:, block], b.dtype).sum(0) for block in blocks])
-    kept = b / xp.maximum(column_sums, b)
+    a, b = plan.problem.source_weights, plan.problem.target_weights
+    column_sums = plan.column_sums()
+    kept = b / namespace(b).maximum(column_sums, b)
     room = abs(b - kept * column_sums)
-    room = cast(room / (room.sum() + 1e-300), plan.dtype)
-    plan *= cast(kept, plan.dtype)
-    spare = cast(abs(a - cast(plan.sum(1), a.dtype)), plan.dtype)
-    for block in blocks:
-        plan[:, block] += spare[:, None] * room[block]
-    _update_barycentres(problem, plan, mapped)
+    plan.scale_columns(kept)
+    plan.add_outer(abs(a - plan.row_moments()[1]), room / (room.sum() + 1e-300))
+    _update_barycentres(plan, mapped)
 
 
-def _fill_columns(problem: Problem, plan: Array, mapped: Array) -> Array:
+def _fill_columns(plan: Plan, mapped: Array) -> Array:
     """Give the columns their weights, at the relaxed rows' expense. Return the log scaling."""
-    scaling = problem.target_weights / (plan.sum(0) + 1e-300)
-    plan *= scaling
-    _update_barycentres(problem, plan, mapped)
+    scaling = plan.problem.target_weights / (plan.column_sums() + 1e-300)
+    plan.scale_columns(scaling)
+    _update_barycentres(plan, mapped)
     return safe_log(scaling)
 
 
 def _with_mass(problem: Problem, log_mass: float) -> Problem:
     if log_mass > math.log(namespace(problem.target).finfo(problem.layout.dtype).max):
         raise ValueError(
-            "The costs are so far below zero that the unbalanced plan's mass overflows. "
-            "Raise cost or unbalanced."
+            "The unbalanced plan's mass overflows: the costs are far below zero, or the weights "
+            "are huge. Raise cost or unbalanced, or scale the weights down."
         )
     return replace(problem, layout=replace(problem.layout, mass=math.exp(log_mass)))
 
 
-def _update_barycentres(problem: Problem, plan: Array, mapped: Array) -> None:
-    row_sums, carried = plan.sum(1)[:, None], plan @ cast(problem.target, plan.dtype)
-    weighted = row_sums[:, 0] >= namespace(plan).finfo(plan.dtype).smallest_normal
-    mapped[weighted] = carried[weighted] / row_sums[weighted]
+def _update_barycentres(plan: Plan, mapped: Array) -> None:
+    if mapped.shape[1]:
+        carried, row_sums = plan.row_moments()
+        weighted = row_sums >= namespace(mapped).finfo(mapped.dtype).smallest_normal
+        mapped[weighted] = cast(carried[weighted] / row_sums[weighted, None], mapped.dtype)

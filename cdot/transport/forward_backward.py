@@ -3,11 +3,14 @@
 import math
 
 from .arrays import Array
+from .kernel import StreamedKernel
 from .pace import Pace
+from .passes import RowState
+from .plans import Plan
 from .problem import Problem
 from .sinkhorn import Sinkhorn
 from .solution import Progress
-from .terms import ClassTerm, TimeTerm, UserTerm
+from .terms import ClassTerm, ImplicitClassTerm, TimeTerm, UserTerm
 
 _BOLDEST = 1.0
 
@@ -21,26 +24,40 @@ def safe_step(problem: Problem) -> float:
 class ForwardBackward:
     """Equation 9: a gradient step on J in log P, then Sinkhorn's projection (equation 11)."""
 
-    def __init__(self, sinkhorn: Sinkhorn, tol: float, step: float | None) -> None:
-        problem = sinkhorn.problem
-        self._sinkhorn, self._tol = sinkhorn, tol
-        self._time = TimeTerm(sinkhorn) if problem.time_reg else None
-        self._dense: list[ClassTerm | UserTerm] = [ClassTerm(sinkhorn)] if problem.class_reg else []
+    def __init__(
+        self,
+        sinkhorn: Sinkhorn,
+        tol: float,
+        step: float | None = None,
+        rows: RowState | None = None,
+    ) -> None:
+        """`rows` is where the time term starts."""
+        problem, is_streamed = sinkhorn.problem, isinstance(sinkhorn.kernel, StreamedKernel)
+        self.sinkhorn, self._tol = sinkhorn, tol
+        self.time = TimeTerm(sinkhorn, rows) if problem.time_reg else None
+        self._dense: list[ClassTerm | UserTerm] = []
+        self._implicit = None
+        if problem.class_reg and is_streamed:
+            self._implicit = ImplicitClassTerm(sinkhorn, self.time)
+        elif problem.class_reg:
+            self._dense.append(ClassTerm(sinkhorn))
         if problem.regularizer is not None:
             self._dense.append(UserTerm(sinkhorn))
-        self._terms = [*self._dense, self._time] if self._time else self._dense
+        self._terms = [term for term in (*self._dense, self.time, self._implicit) if term]
+        self._is_warm = rows is not None
         self._constant = None if step is None else Pace.constant(step * problem.reg)
         self._boldness, self._streak = _BOLDEST, 0
         self._residual = math.inf
 
     def iterate(self) -> Progress:
-        sinkhorn = self._sinkhorn
+        sinkhorn = self.sinkhorn
         if not self._terms:
             sinkhorn.balance(self._tol / 2)
             return Progress(sinkhorn.dual, 2 * sinkhorn.error)
-        if self._residual < math.inf:
-            low_rank = self._time.held if self._time else None
-            sinkhorn.set_gradient(low_rank, [term.held for term in self._dense])
+        if self._is_warm:
+            low_rank, classes = (term and term.held for term in (self.time, self._implicit))
+            sinkhorn.set_gradient(low_rank, [term.held for term in self._dense], classes)
+        self._is_warm = True
         sinkhorn.balance(self._inner_tolerance())
         readings = [term.step(sinkhorn, self._pace()) for term in self._terms]
         excess, decrement, alignment = map(sum, zip(*readings, strict=True))
@@ -49,9 +66,8 @@ class ForwardBackward:
         return Progress(sinkhorn.dual + excess, max(self._residual, 2 * sinkhorn.error))
 
     def _inner_tolerance(self) -> float:
-        """An exact projection is wasted far from the optimum, but stiff terms magnify its error."""
-        slack = self._boldness / (30 + self._sinkhorn.problem.typical_gradient)
-        return slack * (self._tol if self._constant else min(max(self._residual, self._tol), 0.5))
+        residual = self._tol if self._constant else max(self._residual, self._tol)
+        return self._boldness * self.sinkhorn.tolerance_for(residual)
 
     def _pace(self) -> Pace:
         momentum = self._streak / (self._streak + 3)
@@ -62,12 +78,12 @@ class ForwardBackward:
         if self._constant or not self._terms:
             return False
         self._boldness /= 2
-        safe = Pace.constant(safe_step(self._sinkhorn.problem))
-        if self._sinkhorn.problem.regularizer is None and self._boldness < safe.plain:
+        safe = Pace.constant(safe_step(self.sinkhorn.problem))
+        if self.sinkhorn.problem.regularizer is None and self._boldness < safe.plain:
             self._constant = safe
         return self._boldness > 1e-6
 
-    def result(self) -> tuple[Array, Array]:
+    def result(self) -> tuple[Plan, Array]:
         """The plan and the mapped source. No iteration may follow."""
-        mapped = self._sinkhorn.barycentres()
-        return self._sinkhorn.plan(in_place=True), mapped
+        mapped = (self.time or self.sinkhorn).barycentres()
+        return self.sinkhorn.final_plan(), mapped

@@ -1,91 +1,36 @@
-"""The passes of `passes`, for NumPy arrays: each one compiled loop, shared among the cores."""
+"""The passes of `passes`, for NumPy arrays: each one compiled loop over a panel of rows."""
 
 import math
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from numba.extending import overload, register_jitable
+from numba.extending import register_jitable
 
-from .arrays import Array, namespace
-from .intrinsics import OPTIONS, compiled, exp2, larger
-from .pace import Pace, row_curvature, row_sensitivity, stride
-from .passes import LOG_FLOOR, RowState
-from .regularizers import SMOOTHING
-from .threads import ROWS_PER_PARTIAL_SUM, share_out
+from .arrays import Array
+from .fused_terms import along_line, read_gradient, step_classes, step_rows, step_toward
+from .intrinsics import OMEGA_RANGE, OPTIONS, compiled, exp2, larger, log, rough_omega
+from .passes import LIFT, LOG_FLOOR
+from .threads import ROWS_PER_PARTIAL_SUM
+
+__all__ = ["along_line", "read_gradient", "step_classes", "step_rows", "step_toward"]
 
 _LONG_ENOUGH = 2048
 
-overload(namespace)(lambda array: lambda array: np)
-for _formula in stride, row_curvature, row_sensitivity:
-    register_jitable(**OPTIONS)(_formula)
-
 
 def product(left: Array, right: Array, out: Array) -> None:
-    def multiply(start: int, stop: int) -> int:
-        np.matmul(left[start:stop], right, out=out[start:stop])
-        return 0
-
-    share_out(multiply, len(left), left.size * right.shape[1] // 32 + max(left.size, out.size) // 2)
+    np.matmul(left, right, out=out)
 
 
 def exponentiate(logits: Array, penalty: Array | None, scale: float, potential: Array) -> Array:
-    peaks, real = np.empty(len(logits)), logits.dtype.type
-    penalty = np.empty((0, 0), real) if penalty is None else penalty
-    arguments = logits, penalty, real(scale), potential.astype(real), peaks
-    share_out(_exponentiate, len(logits), logits.size, *arguments)
-    return peaks
-
-
-def sweep(kernel: Array, row_weights: Array, scaling: Array) -> tuple[Array, Array]:
-    row_sums = np.empty(len(kernel))
-    arguments = kernel, row_weights, scaling, row_sums
-    return row_sums, share_out(_sweep, len(kernel), kernel.size // 3, *arguments)
-
-
-def rescale(kernel: Array, row_scaling: Array, column_scaling: Array) -> None:
-    scalings = row_scaling.astype(kernel.dtype), column_scaling.astype(kernel.dtype)
-    share_out(_rescale, len(kernel), kernel.size // 2, kernel, *scalings)
-
-
-def step_classes(
-    kernel: Array,
-    row_scaling: Array,
-    column_scaling: Array,
-    classes: Sequence[slice],
-    held: Array,
-    velocity: Array,
-    strength: float,
-    pace: Pace,
-) -> Array:
-    real = kernel.dtype.type
-    ends = np.array([rows.stop for rows in classes])
-    scalings = row_scaling.astype(real), column_scaling.astype(real)
-    arguments = kernel, *scalings, ends, held, velocity, np.array([strength, *pace], real)
-    return share_out(_step_classes, len(kernel), kernel.size, *arguments)
-
-
-def step_rows(
-    moments: Array, row_sums: Array, state: RowState, strength: float, pace: Pace
-) -> Array:
-    settings = np.array([strength, *pace], moments.dtype)
-    return share_out(
-        _step_rows, len(moments), 2 * moments.size, moments, row_sums, *state, settings
-    )
+    penalty = logits[:0] if penalty is None else penalty
+    return _exponentiate(logits, penalty, logits.dtype.type(scale), potential.astype(logits.dtype))
 
 
 @compiled
-def _exponentiate(
-    start: int,
-    stop: int,
-    logits: Array,
-    penalty: Array,
-    scale: float,
-    potential: Array,
-    peaks: Array,
-) -> int:
-    real, width = logits.dtype.type, logits.shape[1]
-    done = start
-    for i in range(start, stop):
+def _exponentiate(logits: Array, penalty: Array, scale: float, potential: Array) -> Array:
+    real, (stop, width) = logits.dtype.type, logits.shape
+    peaks, done = np.empty(stop), 0
+    for i in range(stop):
         row = logits[i]
         if len(penalty):
             row_penalty = penalty[i]
@@ -103,18 +48,16 @@ def _exponentiate(
             entries, done = logits.reshape(-1)[done * width : (i + 1) * width], i + 1
             for j in range(len(entries)):
                 entries[j] = exp2(larger(entries[j], real(LOG_FLOOR)) * real(1 / math.log(2)))
-    return 0
+    return peaks
 
 
 @compiled
-def _sweep(
-    start: int, stop: int, kernel: Array, row_weights: Array, scaling: Array, row_sums: Array
-) -> Array:
-    real, width = kernel.dtype.type, kernel.shape[1]
+def sweep(kernel: Array, row_weights: Array, scaling: Array) -> tuple[Array, Array]:
+    real, (stop, width), row_sums = kernel.dtype.type, kernel.shape, np.empty(len(kernel))
     column_sums, partial, v = np.zeros(width), np.zeros(width, real), np.empty(width, real)
     for j in range(width):
         v[j] = scaling[j]
-    for first in range(start, stop, ROWS_PER_PARTIAL_SUM):
+    for first in range(0, stop, ROWS_PER_PARTIAL_SUM):
         # Four rows at once share their loads of v and partial. Past the end, the last row repeats.
         for i in range(first, min(first + ROWS_PER_PARTIAL_SUM, stop), 4):
             i1, i2, i3 = min(i + 1, stop - 1), min(i + 2, stop - 1), min(i + 3, stop - 1)
@@ -131,108 +74,78 @@ def _sweep(
         for j in range(width):
             column_sums[j] += partial[j]
             partial[j] = 0
-    return column_sums
+    return row_sums, column_sums
 
 
 @compiled
-def _rescale(start: int, stop: int, kernel: Array, u: Array, v: Array) -> int:
-    for i in range(start, stop):
-        row, scaling = kernel[i], u[i]
+def rescale(kernel: Array, row_scaling: Array, column_scaling: Array, out: Array) -> None:
+    real, v = kernel.dtype.type, column_scaling.astype(kernel.dtype)
+    in_place = kernel.ctypes.data == out.ctypes.data
+    for i in range(len(kernel)):
+        row, u, result = kernel[i], real(row_scaling[i]), out[i]
+        # LLVM vectorises neither loop where the two arrays may be one.
+        if in_place:
+            for j in range(len(v)):
+                row[j] *= u * v[j]
+        else:
+            for j in range(len(v)):
+                result[j] = row[j] * (u * v[j])
+
+
+@compiled
+def subtract_omega(logits: Array, rows: Array, columns: Array, strength: float) -> None:
+    real = logits.dtype.type
+    low, high, most = real(OMEGA_RANGE[0]), real(OMEGA_RANGE[1]), real(strength + np.log(strength))
+    for i in range(len(logits)):
+        row, offset = logits[i], rows[i]
+        if most <= high:
+            for j in range(len(row)):
+                z = -larger(-larger(row[j] + offset + columns[j], real(LOG_FLOOR)), -most)
+                row[j] -= _refine_omega(z, rough_omega(larger(z, low)), real)
+        else:
+            for j in range(len(row)):
+                z = -larger(-larger(row[j] + offset + columns[j], real(LOG_FLOOR)), -most)
+                within, beyond = -larger(-larger(z, low), -high), larger(z, high)
+                tail = beyond - high - real(1.1) * log(beyond / high)
+                row[j] -= _refine_omega(z, rough_omega(within) + tail, real)
+
+
+@register_jitable(inline="always", **OPTIONS)
+def _refine_omega(z: float, omega: float, real: Any) -> float:
+    """Third-order steps on ω = exp(z − ω): one for float32, and three for float64."""
+    omega = _omega_step(z, omega, real)
+    if np.finfo(real).bits == 64:
+        omega = _omega_step(z, _omega_step(z, omega, real), real)
+    return omega
+
+
+@register_jitable(inline="always", **OPTIONS)
+def _omega_step(z: float, omega: float, real: Any) -> float:
+    image = exp2((z - omega) * real(1 / math.log(2)))
+    damping = real(1) / (real(1) + image)
+    step = (image - omega) * damping
+    return omega + step + real(0.5) * image * damping * step * step
+
+
+@compiled
+def column_squares(kernel: Array, row_scaling: Array, column_scaling: Array) -> Array:
+    real, v = kernel.dtype.type, column_scaling.astype(kernel.dtype)
+    squares = np.zeros_like(v)
+    for i in range(len(kernel)):
+        row, u = kernel[i], real(row_scaling[i] * LIFT)
+        for j in range(len(v)):
+            # The floor keeps denormal numbers out.
+            mass = larger(row[j] * (u * v[j]), real(1 / LIFT))
+            squares[j] += mass * mass
+    return squares.astype(np.float64) / LIFT**2
+
+
+@compiled
+def row_entropies(plan: Array) -> Array:
+    real, entropies = plan.dtype.type, np.empty(len(plan))
+    for i in range(len(plan)):
+        row, total = plan[i], real(0)
         for j in range(len(row)):
-            row[j] *= scaling * v[j]
-    return 0
-
-
-@compiled
-def _step_classes(
-    start: int,
-    stop: int,
-    kernel: Array,
-    row_scaling: Array,
-    column_scaling: Array,
-    ends: Array,
-    held: Array,
-    velocity: Array,
-    settings: Array,
-) -> Array:
-    real, width = kernel.dtype.type, kernel.shape[1]
-    strength, pace = settings[0], (settings[1], settings[2], settings[3])
-    v, factor, sums = column_scaling, np.zeros(width, real), np.zeros(3)
-    for group, end in enumerate(ends):
-        first = ends[group - 1] if group else 0
-        if not start <= (first + end) // 2 < stop:
-            continue
-        for i in range(first, end):
-            row, u = kernel[i], row_scaling[i]
-            for j in range(width):
-                mass = row[j] * (u * v[j]) + real(SMOOTHING)
-                factor[j] += mass * mass
-        for j in range(width):
-            factor[j] = strength / np.sqrt(factor[j])
-        for i in range(first, end):
-            row, u = kernel[i], row_scaling[i]
-            position, speed = held[i], velocity[i]
-            linear = square = along = real(0)
-            for j in range(width):
-                mass = row[j] * (u * v[j]) + real(SMOOTHING)
-                gradient, here, last = mass * factor[j], position[j], speed[j]
-                residual = gradient - here
-                damped = residual / (real(1) + larger(gradient, here))
-                linear += mass * residual
-                square += mass * residual * damped
-                along += mass * residual * last
-                speed[j], move = stride(pace, last, residual, damped)
-                position[j] = here + move
-            sums[0] += linear
-            sums[1] += square
-            sums[2] += along
-        for j in range(width):
-            factor[j] = 0
-    return sums
-
-
-@compiled
-def _step_rows(
-    start: int,
-    stop: int,
-    moments: Array,
-    row_sums: Array,
-    weights: Array,
-    anchor: Array,
-    held: Array,
-    velocity: Array,
-    last_gradient: Array,
-    last_move: Array,
-    curvature: Array,
-    settings: Array,
-) -> Array:
-    real, width, sums = moments.dtype.type, anchor.shape[1], np.zeros(3)
-    strength, pace = settings[0], (settings[1], settings[2], settings[3])
-    for i in range(start, stop):
-        position, speed, gradient, move = held[i], velocity[i], last_gradient[i], last_move[i]
-        carried, home, share = moments[i], anchor[i], real(1 / row_sums[i])
-        norm = excess = square = along = rise = run = real(0)
-        for k in range(width):
-            mapped = carried[k] * share
-            stray = mapped - home[k]
-            slope = real(2) * strength * stray
-            residual, change = slope - position[k], slope - gradient[k]
-            gradient[k] = slope
-            norm += mapped * mapped
-            excess += strength * stray * stray - position[k] * mapped
-            square += residual * residual
-            along += residual * speed[k]
-            rise += change * change
-            run += change * move[k]
-        variance = abs(carried[width] * share - norm)
-        bound = 2 * strength * variance
-        curvature[i] = row_curvature(bound, rise / (abs(run) + 1e-20), curvature[i], along < 0)
-        damping = real(1 / (1 + curvature[i]))
-        for k in range(width):
-            residual = gradient[k] - position[k]
-            speed[k], move[k] = stride(pace, speed[k], residual, residual * damping)
-            position[k] += move[k]
-        sums[0] += weights[i] * excess
-        sums[1] += weights[i] * square * row_sensitivity(bound, curvature[i], strength)
-        sums[2] += weights[i] * along * variance
-    return sums
+            total += row[j] * log(row[j] + np.finfo(real).tiny)
+        entropies[i] = total
+    return entropies

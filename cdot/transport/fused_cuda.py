@@ -1,5 +1,6 @@
-"""The passes of `passes` for float32 CUDA tensors, with the two heaviest fused by Triton."""
+"""The passes of `passes` for float32 CUDA tensors, with the heaviest fused by Triton."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 
@@ -9,10 +10,20 @@ import triton.language as tl
 
 from .arrays import Array
 from .pace import Pace
-from .passes import LOG_FLOOR, product, rescale, step_rows, sweep
+from .passes import (
+    LIFT,
+    LOG_FLOOR,
+    along_line,
+    product,
+    read_gradient,
+    rescale,
+    step_rows,
+    step_toward,
+    sweep,
+)
 from .regularizers import SMOOTHING
 
-__all__ = ["exponentiate", "product", "rescale", "step_classes", "step_rows", "sweep"]
+__all__ = ["along_line", "product", "read_gradient", "rescale", "step_rows", "step_toward", "sweep"]
 
 _ROW_TILE = 2048
 _GROUP_TILE = 64, 32
@@ -40,6 +51,23 @@ def exponentiate(logits: Array, penalty: Array | None, scale: float, potential: 
     return peaks
 
 
+def subtract_omega(logits: Array, rows: Array, columns: Array, strength: float) -> None:
+    height, width = logits.shape
+    limits = strength + math.log(strength), LOG_FLOOR
+    with torch.cuda.device_of(logits):
+        _subtract_omega[(height,)](logits, rows, columns, width, *limits, _ROW_TILE)
+
+
+def column_squares(kernel: Array, row_scaling: Array, column_scaling: Array) -> Array:
+    height, width = kernel.shape
+    squares, scalings = kernel.new_empty(width), (row_scaling * LIFT, column_scaling)
+    with torch.cuda.device_of(kernel):
+        _column_squares[(triton.cdiv(width, _GROUP_TILE[1]),)](
+            kernel, *(each.float() for each in scalings), squares, height, width, *_GROUP_TILE
+        )
+    return squares.double() / LIFT**2
+
+
 def step_classes(
     kernel: Array,
     row_scaling: Array,
@@ -54,12 +82,13 @@ def step_classes(
     bounds = torch.tensor([0, *(rows.stop for rows in classes)]).to(
         kernel.device, non_blocking=True
     )
-    grid = len(classes), triton.cdiv(width, _GROUP_TILE[1])
+    # One axis, since CUDA's second and third hold only 65,535 programs.
+    grid = (len(classes) * triton.cdiv(width, _GROUP_TILE[1]),)
     sums = torch.empty((*grid, 3), dtype=kernel.dtype, device=kernel.device)
     arrays = kernel, row_scaling.float(), column_scaling.float(), bounds, held, velocity, sums
     with torch.cuda.device_of(kernel):
         _step_classes[grid](*arrays, width, strength, *pace, SMOOTHING, *_GROUP_TILE)
-    return sums.sum((0, 1), dtype=torch.float64)
+    return sums.sum(0, dtype=torch.float64)
 
 
 @triton.jit
@@ -104,6 +133,32 @@ def _exponentiate(
 
 
 @triton.jit
+def _subtract_omega(
+    logits: tl.tensor,
+    rows: tl.tensor,
+    table: tl.tensor,
+    width: tl.tensor,
+    most: tl.tensor,
+    floor: tl.constexpr,
+    tile: tl.constexpr,
+) -> None:
+    row, offset = logits + tl.program_id(0).to(tl.int64) * width, tl.load(rows + tl.program_id(0))
+    for start in range(0, width, tile):
+        columns = start + tl.arange(0, tile)
+        inside = columns < width
+        values = tl.load(row + columns, inside, 0.0)
+        z = tl.minimum(
+            tl.maximum(values + offset + tl.load(table + columns, inside, 0.0), floor), most
+        )
+        softplus = tl.maximum(z, 0.0) + tl.log(1 + tl.exp(-tl.abs(z)))
+        omega = softplus * (1 - tl.log(1 + softplus) / (2 + softplus))
+        for _ in tl.static_range(3):
+            image = tl.exp(z - omega)
+            omega = image * (1 + omega) / (1 + image)
+        tl.store(row + columns, values - omega, inside)
+
+
+@triton.jit
 def _load_mass(
     kernel: tl.tensor,
     u: tl.tensor,
@@ -128,6 +183,26 @@ def _load_mass(
 
 
 @triton.jit
+def _column_squares(
+    kernel: tl.tensor,
+    u: tl.tensor,
+    v: tl.tensor,
+    out: tl.tensor,
+    height: tl.tensor,
+    width: tl.tensor,
+    tall: tl.constexpr,
+    wide: tl.constexpr,
+) -> None:
+    columns = tl.program_id(0) * wide + tl.arange(0, wide)
+    squares = tl.zeros((tall, wide), tl.float32)
+    for start in range(0, height, tall):
+        rows = start + tl.arange(0, tall).to(tl.int64)
+        mass, _place, _inside = _load_mass(kernel, u, v, rows, height, columns, width, 0.0)
+        squares += mass * mass
+    tl.store(out + columns, tl.sum(squares, 0), columns < width)
+
+
+@triton.jit
 def _step_classes(
     kernel: tl.tensor,
     u: tl.tensor,
@@ -145,8 +220,9 @@ def _step_classes(
     tall: tl.constexpr,
     wide: tl.constexpr,
 ) -> None:
-    first, end = tl.load(bounds + tl.program_id(0)), tl.load(bounds + tl.program_id(0) + 1)
-    columns = tl.program_id(1) * wide + tl.arange(0, wide)
+    group, strip = tl.program_id(0) // tl.cdiv(width, wide), tl.program_id(0) % tl.cdiv(width, wide)
+    first, end = tl.load(bounds + group), tl.load(bounds + group + 1)
+    columns = strip * wide + tl.arange(0, wide)
     squares = tl.zeros((tall, wide), tl.float32)
     for start in range(first, end, tall):
         rows = start + tl.arange(0, tall).to(tl.int64)
@@ -168,7 +244,7 @@ def _step_classes(
         speed = momentum * speed + step
         tl.store(velocity + place, speed, inside)
         tl.store(held + place, here + step + momentum * speed, inside)
-    out = sums + 3 * (tl.program_id(0) * tl.num_programs(1) + tl.program_id(1))
+    out = sums + 3 * tl.program_id(0).to(tl.int64)
     tl.store(out, tl.sum(linear))
     tl.store(out + 1, tl.sum(square))
     tl.store(out + 2, tl.sum(along))

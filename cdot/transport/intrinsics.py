@@ -1,7 +1,7 @@
-"""How loops are compiled, and two operations in forms that LLVM can vectorise."""
+"""How loops are compiled, and some operations in forms that LLVM can vectorise."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -9,8 +9,10 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import extending
+from numpy.polynomial import Chebyshev, Polynomial
 
 OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy"}
+OMEGA_RANGE = -4.0, 6.0
 intrinsic: Any = extending.intrinsic
 
 
@@ -39,20 +41,66 @@ def larger(_: Any, real: Any, other: Any) -> tuple[Any, Callable[..., Any]]:
 def exp2(_: Any, real: Any) -> tuple[Any, Callable[..., Any]]:
     """2^x as plain arithmetic, since a call to the C library keeps a loop from being vectorised.
 
-    The whole part of x goes into a float's exponent bits, and the rest into Taylor's series.
+    The whole part of x goes into a float's exponent bits, and the rest into a polynomial.
     """
-    info, terms = np.finfo(real.name), 7 if real.bitwidth == 32 else 13
-    series = [math.log(2) ** k / math.factorial(k) for k in reversed(range(terms))]
+    info = np.finfo(real.name)
+    series = [math.log(2) ** k / math.factorial(k) for k in range(13)]
+    if real.bitwidth == 32:
+        series = interpolating(np.exp2, 5, -0.5, 0.5)
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         (power,), integer = arguments, context.get_value_type(getattr(numba, f"int{info.bits}"))
         floating = power.type
         whole = builder.call(builder.module.declare_intrinsic("llvm.rint", [floating]), [power])
-        rest, value = builder.fsub(power, whole), floating(series[0])
-        for coefficient in series[1:]:
-            value = builder.fadd(builder.fmul(value, rest), floating(coefficient))
+        value = _horner(builder, series, builder.fsub(power, whole))
         biased = builder.add(builder.fptosi(whole, integer), integer(info.maxexp - 1))
         scale = builder.bitcast(builder.shl(biased, integer(info.nmant)), floating)
         return builder.fmul(value, scale)
 
     return real(real), generate
+
+
+@intrinsic
+def log(_: Any, real: Any) -> tuple[Any, Callable[..., Any]]:
+    """The logarithm of a positive normal number, as plain arithmetic.
+
+    With x = 2^e m and m within a factor √2 of 1, log m is 2 artanh((m − 1) / (m + 1)).
+    """
+    info = np.finfo(real.name)
+    series = [2 / (2 * k + 1) for k in range(4 if real.bitwidth == 32 else 10)]
+    lowest = int(np.array(math.sqrt(0.5), real.name).view(f"int{info.bits}"))
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        (number,), integer = arguments, ir.IntType(info.bits)
+        floating, shift = number.type, integer(info.nmant)
+        bits = builder.bitcast(number, integer)
+        exponent = builder.ashr(builder.sub(bits, integer(lowest)), shift)
+        rest = builder.bitcast(builder.sub(bits, builder.shl(exponent, shift)), floating)
+        ratio = builder.fdiv(builder.fsub(rest, floating(1)), builder.fadd(rest, floating(1)))
+        value = builder.fmul(ratio, _horner(builder, series, builder.fmul(ratio, ratio)))
+        whole = builder.sitofp(builder.trunc(exponent, ir.IntType(32)), floating)
+        return builder.fadd(value, builder.fmul(whole, floating(math.log(2))))
+
+    return real(real), generate
+
+
+@intrinsic
+def rough_omega(_: Any, real: Any) -> tuple[Any, Callable[..., Any]]:
+    """Wright's omega function between `OMEGA_RANGE`'s ends, to within 0.008."""
+    from scipy.special import wrightomega
+
+    series = interpolating(wrightomega, 5, *OMEGA_RANGE)
+    return real(real), lambda _, builder, __, arguments: _horner(builder, series, arguments[0])
+
+
+def interpolating(function: Callable, degree: int, low: float, high: float) -> list[float]:
+    """The coefficients of a nearly best polynomial, lowest first."""
+    fit = Chebyshev.interpolate(function, degree, [low, high])
+    return fit.convert(kind=Polynomial, domain=[-1, 1]).coef.tolist()
+
+
+def _horner(builder: Any, coefficients: Sequence[float], x: Any) -> Any:
+    value = x.type(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        value = builder.fadd(builder.fmul(value, x), x.type(coefficient))
+    return value

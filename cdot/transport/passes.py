@@ -4,15 +4,18 @@ They are defined here for any array, and never wait for a GPU. `fused` holds the
 compiled for NumPy. Vectors are float64, whatever the matrices are.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .arrays import Array, cast, column_blocks, namespace, row_dots
+from .arrays import Array, cast, column_blocks, namespace, row_dots, safe_log
 from .pace import Pace, row_curvature, row_sensitivity, stride
 from .regularizers import class_gradient, time_gradient, time_penalty
 
 LOG_FLOOR = -60.0
 """Kernel entries stay above exp(LOG_FLOOR): no column is ever empty, and none is denormal."""
+LIFT = 2.0**40
+"""Entries of a plan are multiplied by this before they are squared, so as not to underflow."""
 
 
 class RowState(NamedTuple):
@@ -52,9 +55,34 @@ def sweep(kernel: Array, row_weights: Array, scaling: Array) -> tuple[Array, Arr
     return row_sums, cast(cast(row_weights / row_sums, kernel.dtype) @ kernel, scaling.dtype)
 
 
-def rescale(kernel: Array, row_scaling: Array, column_scaling: Array) -> None:
-    kernel *= cast(column_scaling, kernel.dtype)
-    kernel *= cast(row_scaling, kernel.dtype)[:, None]
+def rescale(kernel: Array, row_scaling: Array, column_scaling: Array, out: Array) -> None:
+    namespace(kernel).multiply(kernel, cast(column_scaling, kernel.dtype), out=out)
+    out *= cast(row_scaling, kernel.dtype)[:, None]
+
+
+def subtract_omega(logits: Array, rows: Array, columns: Array, strength: float) -> None:
+    """Take min(ω(logits + rows + columns), strength) from `logits`, where ω + log ω is the sum."""
+    xp = namespace(logits)
+    z = xp.clip(logits + rows[:, None] + columns, LOG_FLOOR, strength + math.log(strength))
+    # Winitzki's (2003) approximation, and then Newton's method.
+    softplus = xp.logaddexp(z, xp.zeros_like(z[:1, :1]))
+    omega = softplus * (1 - xp.log1p(softplus) / (2 + softplus))
+    for _ in range(logits.itemsize // 2 - (logits.itemsize == 8)):
+        omega *= (1 + z - xp.log(omega)) / (1 + omega)
+    logits -= omega
+
+
+def column_squares(kernel: Array, row_scaling: Array, column_scaling: Array) -> Array:
+    """The sum of the squared plan over each column."""
+    plan = kernel * cast(row_scaling, kernel.dtype)[:, None]
+    plan *= cast(column_scaling * LIFT, kernel.dtype)
+    plan *= plan
+    return cast(plan.sum(0), column_scaling.dtype) / LIFT**2
+
+
+def row_entropies(plan: Array) -> Array:
+    """Σ_j P_ij log P_ij."""
+    return row_dots(plan, safe_log(plan))
 
 
 def step_classes(
@@ -115,3 +143,44 @@ def step_rows(
     last_gradient[...] = gradient
     held += last_move
     return namespace(a).stack(sums)
+
+
+def along_line(plan: Array, goal: Array, classes: Sequence[slice], share: float) -> Array:
+    """Four sums at T = P + share D, where D = S − P leads from the plan to the goal.
+
+    They are ‖D‖₁, ⟨T, log(T / S)⟩, ⟨D, log(T / S)⟩, and the class term's slope along D.
+    """
+    xp, sums = namespace(plan), []
+    for block in column_blocks(*plan.shape):
+        direction = goal[:, block] - plan[:, block]
+        trial = plan[:, block] + share * direction
+        ratio = safe_log(trial) - safe_log(goal[:, block])
+        by_class = class_gradient(trial, classes) if classes else 0
+        terms = abs(direction), trial * ratio, direction * ratio, direction * by_class
+        sums.append(xp.stack([term.sum() for term in terms]))
+    return xp.stack(sums).sum(0)
+
+
+def read_gradient(
+    plan: Array,
+    gradient: Array,
+    last_plan: Array,
+    last_gradient: Array,
+    held: Array,
+    velocity: Array,
+) -> Array:
+    """For a user's regularizer: ⟨P, held⟩, the two other sums of a `Reading`, and its secant.
+
+    The secant is the change of the gradient along the last move, and that of the entropy's.
+    """
+    residual, change = gradient - held, plan - last_plan
+    weighted, log_change = plan * residual, safe_log(plan) - safe_log(last_plan)
+    pairs = (plan, held), (weighted, residual), (weighted, velocity)
+    secant = (change, gradient - last_gradient), (change, log_change)
+    return namespace(plan).stack([row_dots(*pair).sum() for pair in (*pairs, *secant)])
+
+
+def step_toward(gradient: Array, held: Array, velocity: Array, pace: Pace) -> None:
+    """Move `held` toward `gradient`, with no damping."""
+    velocity[...], move = stride(pace, velocity, gradient - held, 0.0)
+    held += move

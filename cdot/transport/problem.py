@@ -39,10 +39,10 @@ class Layout:
     columns: Array | None
     """The user's columns that have weight, where some have none."""
 
-    def select(self, matrix: Array, block: slice = slice(None)) -> Array:
-        """A block of the solver's columns, out of a matrix in the user's order."""
-        matrix = matrix[:, block if self.columns is None else self.columns[block]]
-        return matrix if self.rows is None else matrix[self.rows]
+    def select(self, matrix: Array, rows: slice = slice(None)) -> Array:
+        """Some of the solver's rows, out of a matrix in the user's order."""
+        matrix = matrix[rows if self.rows is None else self.rows[rows]]
+        return matrix if self.columns is None else matrix[:, self.columns]
 
     def restore_rows(self, matrix: Array) -> Array:
         return matrix if self.rows is None else matrix[namespace(matrix).argsort(self.rows)]
@@ -55,10 +55,16 @@ class Layout:
         full[..., self.columns] = matrix
         return full
 
+    def restore_mass(self, plan: Array) -> Array:
+        """In the user's dtype. A mass may lie beyond the range of float32."""
+        if math.isclose(self.mass, 1, rel_tol=1e-12):
+            return cast(plan, self.dtype)
+        wide = namespace(plan).result_type(plan.dtype, self.dtype)
+        return cast(cast(plan, wide) * self.mass, self.dtype)
+
     def restore(self, plan: Array) -> Array:
         """The user's plan. It may be the same array as the solver's."""
-        plan = self.restore_columns(self.restore_rows(plan))
-        return plan if math.isclose(self.mass, 1, rel_tol=1e-12) else plan * self.mass
+        return self.restore_mass(self.restore_columns(self.restore_rows(plan)))
 
 
 @dataclass(frozen=True)
@@ -118,31 +124,33 @@ class Problem:
         """Whether the potentials may have to be far larger than the typical cost."""
         return self.forbids or not self.balanced
 
-    def reduced_cost(self, block: slice) -> Array:
-        """The cost without the terms that depend on a row alone or a column alone."""
-        return -2 * self.source @ self.target[block].T if self.cost is None else self.cost[:, block]
+    @cached_property
+    def ground_costs(self) -> tuple[Array, Array]:
+        """The terms of the cost that depend on a row alone, and on a column alone.
+
+        The solvers work with the rest, the reduced cost: `cost`, or else −2 source targetᵀ.
+        """
+        rows, columns, offset = 0 * self.source_weights, 0 * self.target_weights, self.offset
+        if self.cost is None:
+            rows += self.source_squares + 2 * (self.source @ offset) + offset @ offset
+            columns += self.target_squares - 2 * (self.target @ offset)
+        return rows, columns if self.least_costs is None else columns + self.least_costs
 
     @cached_property
     def row_costs(self) -> Array:
-        """What centring and `reduced_cost` take from the cost of a unit of mass in each row."""
-        costs, offset, shift = 0 * self.source_weights, self.offset, self.anchor_offset
-        if self.cost is None:
-            costs += self.source_squares + 2 * (self.source @ offset) + offset @ offset
-        if self.anchor is not None:
-            costs += self.time_reg * (2 * (self.anchor @ shift) + shift @ shift)
-        return costs
+        """What centring and reducing take from the objective, for a unit of mass in each row."""
+        costs, shift = self.ground_costs[0], self.anchor_offset
+        if self.anchor is None:
+            return costs
+        return costs + self.time_reg * (2 * (self.anchor @ shift) + shift @ shift)
 
     @cached_property
     def column_costs(self) -> Array:
         """The same for each column."""
-        costs = 0 * self.target_weights
-        if self.cost is None:
-            costs += self.target_squares - 2 * (self.target @ self.offset)
-        if self.least_costs is not None:
-            costs += self.least_costs
-        if self.anchor is not None:
-            costs -= 2 * self.time_reg * (self.target @ self.anchor_offset)
-        return costs
+        costs = self.ground_costs[1]
+        if self.anchor is None:
+            return costs
+        return costs - 2 * self.time_reg * (self.target @ self.anchor_offset)
 
     @property
     def fixed_cost(self) -> float:
@@ -207,6 +215,8 @@ def make_problem(
         rows=rows,
         columns=None if weighted.all() else xp.nonzero(weighted)[0],
     )
+    if any(exact):
+        checks.check_mass(layout.mass, xp.finfo(layout.dtype))
     anchor = (source if anchor is None else anchor) if time_reg else None
     if rows is not None:
         source, a, anchor = source[rows], a[rows], None if anchor is None else anchor[rows]

@@ -11,23 +11,10 @@ SMOOTHING = 1e-15
 """Added to each entry inside a group's norm, so that an empty group has a gradient."""
 
 
-def class_penalty(plan: Array, classes: Sequence[slice]) -> float:
-    """The group lasso (equation 4): the norms of each class's part of each column, summed."""
-    return float(sum(_column_norms(group).sum() for group in _groups(plan, classes)))
-
-
 def class_gradient(plan: Array, classes: Sequence[slice]) -> Array:
-    parts = [group / _column_norms(group) for group in _groups(plan, classes)]
-    return namespace(plan).concat(parts)
-
-
-def _groups(plan: Array, classes: Sequence[slice]) -> list[Array]:
-    plan = plan + SMOOTHING
-    return [plan[rows] for rows in classes]
-
-
-def _column_norms(group: Array) -> Array:
-    return namespace(group).sqrt((group * group).sum(0))
+    """Of the group lasso (equation 4), the summed norms of each class's part of each column."""
+    xp, plan = namespace(plan), plan + SMOOTHING
+    return xp.concat([plan[rows] / xp.sqrt((plan[rows] ** 2).sum(0)) for rows in classes])
 
 
 def time_penalty(mapped: Array, anchor: Array, weights: Array) -> Array:
@@ -54,7 +41,6 @@ def user_penalty(problem: Problem, user_plan: Array, dtype: Any) -> tuple[float,
     """The value and gradient of the user's regularizer, in the solver's units and order."""
     assert problem.regularizer is not None
     layout = problem.layout
-    user_plan = cast(user_plan, layout.dtype)
     gradient = problem.regularizer.gradient(user_plan)
     gradient = checks.as_shaped(
         "The regularizer's gradient", gradient, user_plan, layout.shape, "as the plan has"

@@ -1,23 +1,22 @@
 """Sinkhorn's algorithm, the backward step of both solvers."""
 
 import math
-from collections.abc import Sequence
-from importlib.util import find_spec
+from collections.abc import Callable, Sequence
 from itertools import count
-from typing import Any
 
 import numpy as np
 
-from . import passes, steps
 from .anderson import Anderson
 from .arrays import Array, cast, namespace, safe_log
+from .back_ends import fastest_forms
 from .forbidden import check_feasible
+from .kernel import ClassGradient, Logits, StoredKernel, StreamedKernel
+from .plans import ImplicitPlan, Plan, StoredPlan
 from .problem import Problem
 from .regularizers import time_row_gradient
 
 _LARGEST_LOG_SCALING = 15.0
 _MOST_SWEEPS = 160
-_WORTH_COMPILING = 100_000
 _BLUNT = 30.0
 _ANNEALING_RATE = 4.0
 _LARGEST_LAST_STEP = 5.0
@@ -34,33 +33,41 @@ class Sinkhorn:
     iteration, a constant passed from one potential to the other.
     """
 
-    def __init__(self, problem: Problem, dtype: Any) -> None:
-        self.problem, self.dtype = problem, dtype
+    def __init__(
+        self, problem: Problem, kernel: StoredKernel | StreamedKernel, start: Array | None = None
+    ) -> None:
+        """`start` is a column potential. With none, annealing finds one."""
+        self.problem, self.kernel, self.dtype = problem, kernel, kernel.dtype
         self.xp = xp = namespace(problem.target)
-        self.passes, self._steps = _back_end(problem, dtype)
-        self.kernel = xp.empty(problem.shape, dtype=dtype, device=problem.target.device)
+        self.passes, self._steps = fastest_forms(problem.target, problem.shape, self.dtype)
         self.error = math.inf
         """The L1 distance from the column sums to their weights."""
         self.row_masses = problem.source_weights
-        self._sweeps = _sweeps_per_round(self.kernel) if problem.balanced else 1
-        self._noise = 4 * float(xp.finfo(dtype).eps)
+        self._sweeps = _sweeps_per_round(kernel) if problem.balanced else 1
+        self._noise = 4 * float(xp.finfo(self.dtype).eps)
         self._anderson = Anderson(problem.target_weights, self._noise, self._steps)
-        self._target = cast(problem.target, dtype)
-        self._pull = 2 * cast(problem.source, dtype) if problem.cost is None else None
-        self._scale = 1.0
+        self.target = cast(problem.target, self.dtype)
+        self._pull = 2 * cast(problem.source, self.dtype) if problem.cost is None else None
+        self.on_round: Callable[[float], None] | None = None
+        self._scale, self._next = 1.0, start
         self.set_gradient(None, ())
-        self._anneal()
+        if start is None:
+            self._anneal()
 
     def new_buffers(self, count: int) -> Array:
         """Matrices of zeros, written now: pages that are read first would be faulted twice."""
         shape = count, *self.problem.shape
         return self.xp.full(shape, 0.0, dtype=self.dtype, device=self.problem.target.device)
 
-    def set_gradient(self, low_rank: Array | None, dense: Sequence[Array]) -> None:
-        """Add to the cost the dense matrices, and `low_rank` times the target's transpose."""
+    def set_gradient(
+        self, low_rank: Array | None, dense: Sequence[Array], classes: ClassGradient | None = None
+    ) -> None:
+        """Add to the cost `low_rank` times the target's transpose, `dense`, and `classes`."""
         problem, cost = self.problem, self.problem.cost
         self._low_rank, self._dense = low_rank, [*dense] if cost is None else [*dense, cost]
+        self._classes = classes
         self._absorbed: Array | None = None
+        self._absorbed_dual: float | None = None
         self.row_gradient = None
         """The part of the time gradient that only a relaxed source feels."""
         if low_rank is not None and not problem.source_penalty.exact:
@@ -94,6 +101,10 @@ class Sinkhorn:
         """The share of a balanced step that the column potential takes."""
         return 1 / (1 + 1 / (self._scale * self.problem.target_penalty.strength))
 
+    def tolerance_for(self, residual: float) -> float:
+        """An exact projection is wasted far from the optimum, but stiff terms magnify its error."""
+        return min(residual, 0.5) / (30 + self.problem.typical_gradient)
+
     def balance(self, tolerance: float) -> None:
         """Scale the columns until `error` is within the tolerance, or for a bounded time."""
         if self._absorbed is None:
@@ -104,6 +115,8 @@ class Sinkhorn:
         for sweeps in count(self._sweeps, self._sweeps):
             start = self._next
             image = self._round(start)
+            if self.on_round is not None:
+                self.on_round(self.error)
             if self.problem.far_reaching:
                 # On a long way, extrapolation would pile up that constant too.
                 image -= self.problem.target_weights @ (image - start)
@@ -134,15 +147,17 @@ class Sinkhorn:
             scaling = xp.ones_like(scaling)
         if self._sweeps > 1:
             for _ in range(self._sweeps - 1):
-                scaling = b / self.passes.sweep(self.kernel, a, scaling)[1]
+                scaling = b / self.kernel.sweep(a, scaling)[1]
             potential = self._absorbed + xp.log(scaling)
         self.column_scaling, self.column_potential = scaling, potential
         if not self.problem.balanced:
             return self._relaxed_sweep(potential, scaling)
-        self.row_sums, column_sums = self.passes.sweep(self.kernel, a, scaling)
+        self.row_sums, column_sums = self.kernel.sweep(a, scaling)
         image, error, dual = self._steps.appraise(
             a, b, potential, scaling, self.row_sums, column_sums
         )
+        if self._absorbed_dual is None:
+            self._absorbed_dual = float(a @ (safe_log(a) - self.kernel.peaks)) - 1
         self.error, self.dual = float(error), self._absorbed_dual + float(dual)
         if (
             self._sweeps > 1
@@ -172,8 +187,8 @@ class Sinkhorn:
     def _settle_rows(self, scaling: Array) -> tuple[Array, Array]:
         """Give the rows their best masses. Return their term of the dual, and the column sums."""
         problem, a = self.problem, self.problem.source_weights
-        self.row_sums, column_sums = self.passes.sweep(self.kernel, a, scaling)
-        values = safe_log(a) - self._peaks - self.xp.log(self.row_sums)
+        self.row_sums, column_sums = self.kernel.sweep(a, scaling)
+        values = safe_log(a) - self.kernel.peaks - self.xp.log(self.row_sums)
         if problem.source_penalty.exact:
             return a @ values, column_sums
         values += self._scale * problem.row_costs
@@ -182,24 +197,16 @@ class Sinkhorn:
         temperature = 1 + self._scale * problem.source_penalty.strength
         self.row_masses, dual = self._steps.tilt(a, values, temperature)
         self._log_row_growth = (dual - values) / temperature
-        return dual, self.passes.sweep(self.kernel, self.row_masses, scaling)[1]
+        return dual, self.kernel.sweep(self.row_masses, scaling)[1]
 
     def _absorb(self, potential: Array) -> None:
-        """Build the kernel afresh, with the potential inside it."""
+        """Define the kernel afresh, with the potential inside it."""
         pull = self._pull
         if self._low_rank is not None:
             pull = -self._low_rank if pull is None else pull - self._low_rank
-        if pull is None:
-            self.kernel[...] = 0
-        else:
-            self.passes.product(pull, self._target.T, self.kernel)
-        for matrix in self._dense[1:]:
-            self.kernel -= matrix
-        first = self._dense[0] if self._dense else None
-        self._peaks = self.passes.exponentiate(self.kernel, first, self._scale, potential)
-        self._absorbed = potential
-        a = self.problem.source_weights
-        self._absorbed_dual = float(a @ (safe_log(a) - self._peaks)) - 1
+        logits = Logits(pull, self.target, potential, self._scale, self._dense, self._classes)
+        self.kernel.define(logits)
+        self._absorbed, self._absorbed_dual = potential, None
 
     @property
     def row_scaling(self) -> Array:
@@ -208,45 +215,31 @@ class Sinkhorn:
     @property
     def row_potential(self) -> Array:
         """The f for which the plan is a exp(f + g - reduced cost - what `set_gradient` got)."""
-        potential = -self._peaks - self.xp.log(self.row_sums)
+        potential = -self.kernel.peaks - self.xp.log(self.row_sums)
         return potential if self.problem.source_penalty.exact else potential + self._log_row_growth
 
-    def row_totals(self, values: Array) -> Array:
-        """K diag(v) values. Over `row_sums`, that is each row's mean of the values."""
-        shape = len(self.kernel), values.shape[1]
-        totals = self.xp.empty(shape, dtype=self.dtype, device=values.device)
-        scaled = values * cast(self.column_scaling, self.dtype)[:, None]
-        self.passes.product(self.kernel, scaled, totals)
-        return totals
-
     def barycentres(self) -> Array:
-        return self.row_totals(self._target) / cast(self.row_sums, self.dtype)[:, None]
+        totals = self.kernel.totals(self.target, self.column_scaling)
+        return totals / cast(self.row_sums, self.dtype)[:, None]
 
-    def plan(self, *, in_place: bool = False) -> Array:
-        """The plan itself. In place, it takes the kernel's buffer until the next `balance`."""
-        plan = self.kernel if in_place else self.xp.asarray(self.kernel, copy=True)
-        self.passes.rescale(plan, self.row_scaling, self.column_scaling)
-        self._absorbed = None if in_place else self._absorbed
-        return plan
+    def plan(self, out: Array | None = None) -> Array:
+        """The plan as a matrix. With no `out`, it has the kernel's buffer until the next sweep."""
+        assert isinstance(self.kernel, StoredKernel)
+        if out is None:
+            out, self._absorbed = self.kernel.matrix, None
+        self.kernel.rescale(self.row_scaling, self.column_scaling, out)
+        return out
 
-
-def _back_end(problem: Problem, dtype: Any) -> tuple[Any, Any]:
-    """The fastest forms of `passes` and of `steps` for this kind of array."""
-    if isinstance(problem.target, np.ndarray):
-        from . import fused, fused_steps
-
-        return fused, fused_steps
-    large = math.prod(problem.shape) >= _WORTH_COMPILING
-    if large and problem.target.is_cuda and dtype.itemsize == 4 and find_spec("triton"):
-        from . import fused_cuda
-
-        if fused_cuda.runs_on(problem.target.device):
-            return fused_cuda, steps
-    return passes, steps
+    def final_plan(self) -> Plan:
+        """No sweep may follow."""
+        if isinstance(self.kernel, StoredKernel):
+            return StoredPlan(self.problem, self.plan())
+        scalings = self.row_masses, self.column_scaling
+        return ImplicitPlan(self.problem, self.kernel.logits, *scalings, self.kernel.height)
 
 
-def _sweeps_per_round(kernel: Array) -> int:
+def _sweeps_per_round(kernel: StoredKernel | StreamedKernel) -> int:
     """As many as take about the time of the bookkeeping between rounds."""
-    if isinstance(kernel, np.ndarray):
+    if isinstance(kernel, StreamedKernel) or isinstance(kernel.matrix, np.ndarray):
         return 1
     return max(1, min(500_000_000 // math.prod(kernel.shape), 4))

@@ -1,15 +1,17 @@
 """What a solve returns."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .arrays import Array
-from .certificate import certify
+from . import certificate, checks
+from .arrays import Array, cast
+from .back_ends import arithmetic
+from .plans import Plan
 from .potentials import Dual, restore_potentials
-from .problem import Problem
 
 
 class Progress(NamedTuple):
@@ -27,14 +29,14 @@ class Trace(NamedTuple):
     objective: np.ndarray
     """Corrected for the iterate's error in the marginals, so that iterates compare."""
     residual: np.ndarray
+    passes: np.ndarray
+    """The solver's own trips through all n x m entries, so far."""
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
     """A transport plan and what is known of it. Arrays are of the kind and dtype given."""
 
-    plan: Array = field(repr=False)
-    """The (n, m) coupling."""
     mapped: Array | None = field(repr=False)
     """Each source point's barycentre among the target points. None where there are no points."""
     converged: bool
@@ -42,8 +44,25 @@ class Solution:
     residual: float
     """The estimate of the plan's L1 error, as a share of its mass, that is held to `tol`."""
     trace: Trace = field(repr=False)
-    _problem: Problem = field(repr=False)
+    _plan: Plan = field(repr=False)
     _dual: Dual = field(repr=False)
+    _inputs: dict[str, Any] = field(repr=False, default_factory=dict)
+    """The arguments of `solve` that need gradients."""
+
+    @cached_property
+    def plan(self) -> Array:
+        """The (n, m) coupling. A matrix-free solve builds it now, or refuses if it cannot fit."""
+        with self._arithmetic():
+            return self._plan.for_user()
+
+    def apply(self, values: Array, *, transpose: bool = False) -> Array:
+        """`plan @ values`, or `plan.T @ values`, at any size. `values` is a vector or a matrix."""
+        problem = self._plan.problem
+        values = checks.as_values(values, problem.target, problem.layout.shape[not transpose])
+        with self._arithmetic():
+            matrix = cast(values.reshape(len(values), -1), problem.layout.dtype)
+            product = self._plan.apply(matrix, transpose)
+        return product[:, 0] if values.ndim == 1 else product
 
     @cached_property
     def potentials(self) -> tuple[Array, Array]:
@@ -53,19 +72,44 @@ class Solution:
         With regularizers, C gains ∇J at the plan. A marginal relaxed with the weight ρ is its
         weights times exp(−potential / ρ).
         """
-        return restore_potentials(self._problem, self._dual)
+        return restore_potentials(self._plan.problem, self._dual)
 
     @property
-    def objective(self) -> float:
-        """F at the plan. Like `gap`, it is computed when first read."""
-        return self._certificate[0]
+    def objective(self) -> Any:
+        """F at the plan, computed when first read.
+
+        It is a float, or a tensor to differentiate where an argument of `solve` needs a gradient.
+        """
+        if not self._inputs:
+            return self._objective
+        from .gradients import differentiable
+
+        return differentiable(self._objective, self, self._inputs)
 
     @property
-    def gap(self) -> float:
-        """A certified bound on how far `objective` is above the optimum."""
-        objective, lower_bound = self._certificate
-        return max(objective - lower_bound, 0.0)
+    def transport_cost(self) -> float:
+        """⟨P, C⟩: the objective without the entropy, the regularizers and the penalties."""
+        return certificate.transport_cost(self._plan.problem, self._measures)
 
     @cached_property
-    def _certificate(self) -> tuple[float, float]:
-        return certify(self._problem, self.plan, self._dual.rows)
+    def gap(self) -> float:
+        """A certified bound on how far `objective` is above the optimum."""
+        arguments = self._plan, self._measures, self._dual.columns, self._regularized_plan
+        with self._arithmetic():
+            return max(self._objective - certificate.lower_bound(*arguments), 0.0)
+
+    @cached_property
+    def _objective(self) -> float:
+        return certificate.objective(self._plan.problem, self._measures, self._regularized_plan)
+
+    @cached_property
+    def _measures(self) -> certificate.Measures:
+        with self._arithmetic():
+            return certificate.measure(self._plan)
+
+    @property
+    def _regularized_plan(self) -> Array | None:
+        return None if self._plan.problem.regularizer is None else self.plan
+
+    def _arithmetic(self) -> AbstractContextManager:
+        return arithmetic(self._plan.problem.target, self._plan.problem.shape)

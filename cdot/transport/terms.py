@@ -7,11 +7,16 @@ gradient at the current plan. The paper's update of log P is exactly this runnin
 import math
 from typing import NamedTuple
 
-from .arrays import Array, cast, inner, row_dots, safe_log
+from .arrays import Array, cast, row_dots, safe_log
+from .kernel import ClassGradient, StoredKernel, StreamedKernel
 from .pace import CURVATURE_MEMORY, Pace, stride
 from .passes import RowState
-from .regularizers import user_penalty
+from .regularizers import SMOOTHING, user_penalty
 from .sinkhorn import Sinkhorn
+
+
+# An empty group keeps about this norm, which outweighs the smoothing in the certificate.
+_EMPTY_NORM = 100 * SMOOTHING
 
 
 class Reading(NamedTuple):
@@ -32,8 +37,10 @@ class ClassTerm:
         self.held, self._velocity = sinkhorn.new_buffers(2)
 
     def step(self, sinkhorn: Sinkhorn, pace: Pace) -> Reading:
-        problem = sinkhorn.problem
-        plan = sinkhorn.kernel, sinkhorn.row_scaling, sinkhorn.column_scaling
+        problem, kernel = sinkhorn.problem, sinkhorn.kernel
+        assert isinstance(kernel, StoredKernel)
+        plan = kernel.matrix, sinkhorn.row_scaling, sinkhorn.column_scaling
+        kernel.n_passes += 1
         sums = sinkhorn.passes.step_classes(
             *plan, problem.classes, self.held, self._velocity, problem.class_reg, pace
         )
@@ -43,21 +50,93 @@ class ClassTerm:
 class TimeTerm:
     """The time regularizer, with a step for each row. It holds only the (n, d) factor."""
 
-    def __init__(self, sinkhorn: Sinkhorn) -> None:
-        xp, problem = sinkhorn.xp, sinkhorn.problem
-        target = cast(problem.target, sinkhorn.dtype)
+    def __init__(self, sinkhorn: Sinkhorn, state: RowState | None = None) -> None:
+        xp, problem, target = sinkhorn.xp, sinkhorn.problem, sinkhorn.target
         self._powers = xp.concat([target, row_dots(target, target)[:, None]], axis=1)
+        if isinstance(sinkhorn.kernel, StreamedKernel):
+            sinkhorn.kernel.carried = self._powers
         a, anchor = problem.source_weights, cast(problem.anchor, sinkhorn.dtype)
-        self.held, *moves = (xp.zeros_like(anchor) for _ in range(4))
-        self._state = RowState._make([a, anchor, self.held, *moves, xp.zeros_like(a)])
+        moves = (xp.zeros_like(anchor) for _ in range(4))
+        self.state = state or RowState._make([a, anchor, *moves, xp.zeros_like(a)])
+        self.held = self.state.held
+
+    def fall_of_logits(self) -> Array:
+        """How far the last step lowered each row's logits, where the row has its mass."""
+        return row_dots(self.state.last_move, self.barycentres())
+
+    def barycentres(self) -> Array:
+        """Those of the plan that the last step read."""
+        return self._moments[:, :-1] / cast(self._row_sums, self._moments.dtype)[:, None]
 
     def step(self, sinkhorn: Sinkhorn, pace: Pace) -> Reading:
-        moments, strength = sinkhorn.row_totals(self._powers), sinkhorn.problem.time_reg
-        state = self._state._replace(weights=sinkhorn.row_masses)
+        moments = self._moments = sinkhorn.kernel.totals(self._powers, sinkhorn.column_scaling)
+        state, strength = (
+            self.state._replace(weights=sinkhorn.row_masses),
+            sinkhorn.problem.time_reg,
+        )
+        self._row_sums = sinkhorn.row_sums
         sums = sinkhorn.passes.step_rows(moments, sinkhorn.row_sums, state, strength, pace)
         if sinkhorn.row_gradient is not None:
             sums[0] -= sinkhorn.row_masses @ sinkhorn.row_gradient
         return Reading(*sums.tolist())
+
+
+class ImplicitClassTerm:
+    """The group lasso with no matrix.
+
+    At the optimum its gradient q = strength P / s, where s is the norm of an entry's class and
+    column, solves q + log q = logit + f + g + log(strength / s). So q is Wright's omega function
+    of the logit, a number for each row, and a number for each class and column. This term holds
+    those numbers, and moves them toward what the last plan gives.
+    """
+
+    def __init__(self, sinkhorn: Sinkhorn, time: TimeTerm | None) -> None:
+        self.held: ClassGradient | None = None
+        self._time, problem = time, sinkhorn.problem
+        a = problem.source_weights
+        self._class_weights = [float(a[rows].sum()) + 1e-300 for rows in problem.classes]
+
+    def step(self, sinkhorn: Sinkhorn, pace: Pace) -> Reading:
+        """The time term, if any, has taken its step."""
+        xp, problem, strength = sinkhorn.xp, sinkhorn.problem, sinkhorn.problem.class_reg
+        assert isinstance(sinkhorn.kernel, StreamedKernel)
+        norms = xp.sqrt(sinkhorn.kernel.class_squares) + _EMPTY_NORM
+        rows = sinkhorn.row_potential + safe_log(problem.source_weights)
+        table = sinkhorn.column_potential + xp.log(strength / norms)
+        penalty = strength * float(norms.sum())
+        if self.held is None:
+            self._rows, self._table, self._velocity = rows, table, (0 * rows, 0 * table)
+            reading = Reading(penalty, max(penalty, 1.0) ** 2, 0.0)
+        else:
+            reading = self._move(rows - self._rows, table - self._table, norms, sinkhorn, pace)
+        if self._time is not None:
+            self._rows = self._rows + self._time.fall_of_logits()
+        offsets = cast(self._rows, sinkhorn.dtype), cast(self._table, sinkhorn.dtype)
+        self.held = ClassGradient(*offsets, strength)
+        return reading
+
+    def _move(
+        self, rows: Array, table: Array, norms: Array, sinkhorn: Sinkhorn, pace: Pace
+    ) -> Reading:
+        """`rows` and `table` are the residuals. Together they are log(gradient / held)."""
+        problem, xp = sinkhorn.problem, sinkhorn.xp
+        table_weights, row_weights = problem.class_reg * norms, 0 * rows
+        for group, members in enumerate(problem.classes):
+            shares = problem.source_weights[members] / self._class_weights[group]
+            # A constant may pass between a class's rows and its row of the table.
+            constant = shares @ rows[members]
+            rows[members] -= constant
+            table[group] += constant
+            row_weights[members] = shares * table_weights[group].sum()
+        residuals, weights = (rows, table), (row_weights, table_weights)
+        error = sum(float((w * abs(r)).sum()) for w, r in zip(weights, residuals, strict=True))
+        along = zip(weights, residuals, self._velocity, strict=True)
+        alignment = sum(float((w * r * v).sum()) for w, r, v in along)
+        excess = float((table_weights * -xp.expm1(-xp.clip(table, -1.0, None))).sum())
+        steps = [stride(pace, v, r, r) for v, r in zip(self._velocity, residuals, strict=True)]
+        self._velocity, (row_move, table_move) = zip(*steps, strict=True)
+        self._rows, self._table = self._rows + row_move, self._table + table_move
+        return Reading(excess, error**2, alignment)
 
 
 class UserTerm:
@@ -69,26 +148,19 @@ class UserTerm:
         self._curvature = 0.0
 
     def step(self, sinkhorn: Sinkhorn, pace: Pace) -> Reading:
-        problem, plan = sinkhorn.problem, sinkhorn.plan()
+        problem, kernel = sinkhorn.problem, sinkhorn.kernel
+        plan = sinkhorn.plan(out=kernel.empty(*problem.shape))
         value, gradient = user_penalty(problem, problem.layout.restore(plan), plan.dtype)
-        residual = gradient - self.held
-        weighted = plan * residual
-        square = inner(weighted, residual)
-        reading = Reading(value - inner(plan, self.held), square, inner(weighted, self._velocity))
+        matrices = plan, gradient, *(self._last or (plan, gradient)), self.held, self._velocity
+        linear, square, along, rise, run = sinkhorn.passes.read_gradient(*matrices).tolist()
         if self._last is None:
             self._curvature = math.sqrt(square)
         else:
-            remembered = CURVATURE_MEMORY * self._curvature
-            self._curvature = max(2 * _secant(plan, gradient, *self._last), remembered)
+            self._curvature = max(
+                2 * abs(rise) / (run + 1e-300), CURVATURE_MEMORY * self._curvature
+            )
         self._last = plan, gradient
         uniform = Pace(pace.plain + pace.scaled / (1 + self._curvature), 0.0, pace.momentum)
-        self._velocity, move = stride(uniform, self._velocity, residual, 0.0)
-        self.held += move
-        return reading
-
-
-def _secant(plan: Array, gradient: Array, last_plan: Array, last_gradient: Array) -> float:
-    """The change of the gradient along the last move, over that of the entropy's gradient."""
-    change = plan - last_plan
-    entropy = inner(change, safe_log(plan) - safe_log(last_plan))
-    return abs(inner(change, gradient - last_gradient)) / (entropy + 1e-300)
+        sinkhorn.passes.step_toward(gradient, self.held, self._velocity, uniform)
+        kernel.n_passes += 2
+        return Reading(value - linear, square, along)

@@ -4,16 +4,16 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
+from queue import SimpleQueue
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 ROWS_PER_PARTIAL_SUM = 64
-_ENTRIES_PER_THREAD = 400_000
+_ENTRIES_PER_THREAD = 100_000
 _WORTH_BORROWING = 100_000
 
 _threads = ContextVar("threads", default=1)
@@ -30,16 +30,31 @@ def borrowing_blas_threads(entries: int) -> Iterator[None]:
         yield
         return
     try:
-        # The most, since some packages bring along a BLAS that was built without threads.
-        allowed = max((library["num_threads"] for library in _blas().info()), default=0)
-        with _blas().limit(limits=1):
-            token = _threads.set(allowed or os.cpu_count() or 1)
-            try:
-                yield
-            finally:
-                _threads.reset(token)
+        allowed = _allowance()
+        with _libraries("blas").limit(limits=1), _using(allowed):
+            yield
     finally:
         _borrowed.release()
+
+
+def _allowance() -> int:
+    """BLAS's threads. Apple's Accelerate cannot be asked, so OpenMP's and its own limit count."""
+    # The most, since some packages bring along a BLAS that was built without threads.
+    if counts := [library.num_threads for library in _libraries("blas").lib_controllers]:
+        return max(counts)
+    counts = [library.num_threads for library in _libraries("openmp").lib_controllers]
+    settings = (os.environ.get(f"{name}_THREADS", "") for name in ("VECLIB_MAXIMUM", "OMP_NUM"))
+    counts += [int(setting) for setting in settings if setting.isdecimal()]
+    return min(filter(None, [*counts, os.cpu_count()]), default=1)
+
+
+@contextmanager
+def _using(threads: int) -> Iterator[None]:
+    token = _threads.set(threads)
+    try:
+        yield
+    finally:
+        _threads.reset(token)
 
 
 def share_out(loop: Callable[..., Any], count: int, work: int, *arguments: Any) -> Any:
@@ -47,25 +62,57 @@ def share_out(loop: Callable[..., Any], count: int, work: int, *arguments: Any) 
     threads = min(_threads.get(), work // _ENTRIES_PER_THREAD)
     if threads < 2:
         return loop(0, count, *arguments)
+    helpers = _helpers(os.getpid()).hire(threads - 1)
     # Shares start where partial sums do, so that the number of threads hardly touches rounding.
-    share = math.ceil(count / threads / ROWS_PER_PARTIAL_SUM) * ROWS_PER_PARTIAL_SUM
-    others = [
-        _pool(os.getpid()).submit(loop, start, min(start + share, count), *arguments)
-        for start in range(share, count, share)
-    ]
-    own = loop(0, min(share, count), *arguments)
-    return sum((other.result() for other in others), own)
+    share = math.ceil(count / (1 + len(helpers)) / ROWS_PER_PARTIAL_SUM) * ROWS_PER_PARTIAL_SUM
+    replies: list[SimpleQueue] = []
+    for helper, start in zip(helpers, range(share, count, share), strict=False):
+        replies.append(SimpleQueue())
+        helper.put((partial(loop, start, min(start + share, count), *arguments), replies[-1]))
+    total = loop(0, min(share, count), *arguments)
+    for reply in replies:
+        if isinstance(part := reply.get(), BaseException):
+            raise part
+        total = total + part
+    return total
 
 
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+class _Helpers(list[SimpleQueue]):
+    """Daemon threads, each behind its own queue.
 
-
-@cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """A pool for each process, since threads do not survive a fork.
-
-    Numba's own pools abort after a fork, or when two threads call them at once.
+    The standard pool refuses work once the main thread has returned, and Numba's pools abort
+    after a fork or when two threads call them at once.
     """
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="cdot")
+
+    def hire(self, count: int) -> list[SimpleQueue]:
+        while len(self) < count:
+            tasks: SimpleQueue = SimpleQueue()
+            try:
+                threading.Thread(target=_serve, args=[tasks], name="cdot", daemon=True).start()
+            except RuntimeError:  # Python 3.12 starts no thread after the main one has returned
+                break
+            self.append(tasks)
+        return self[:count]
+
+
+def _serve(tasks: SimpleQueue) -> None:
+    while True:
+        _answer(*tasks.get())
+
+
+def _answer(task: Callable[[], Any], reply: SimpleQueue) -> None:
+    try:
+        reply.put(task())
+    except BaseException as error:
+        reply.put(error)
+
+
+@cache
+def _libraries(kind: str) -> ThreadpoolController:
+    return ThreadpoolController().select(user_api=kind)
+
+
+@cache
+def _helpers(process: int) -> _Helpers:
+    """A set for each process, since threads do not survive a fork."""
+    return _Helpers()

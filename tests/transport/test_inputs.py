@@ -67,8 +67,10 @@ def test_a_bad_argument_is_named(draw, change, cause):
 
 def test_a_problem_too_large_is_refused_with_its_size():
     points = np.zeros((2_000_000, 1), "float32")
-    with pytest.raises(ValueError, match=r"needs 16,000.0 GB .* sample"):
+    with pytest.raises(ValueError, match=r"2,000,000 x 2,000,000 .* 1e\+12 pairs .* sample"):
         cdot.solve(points, points)
+    with pytest.raises(ValueError, match=r"needs 32,000.0 GB .* Without method='cgs'"):
+        cdot.solve(points, points, method="cgs")
 
 
 def test_zero_weights_leave_empty_rows_and_columns(method):

@@ -32,7 +32,7 @@ def run_all(module, convert, dtype="float32", around=lambda run: run()):
         row_sums, column_sums = module.sweep(kernel, a, v)
         by_class = module.step_classes(kernel, a / row_sums, v, CLASSES, held, velocity, 3.0, pace)
         by_row = module.step_rows(moments, row_sums, state, 0.7, pace)
-        module.rescale(kernel, a / row_sums, v)
+        module.rescale(kernel, a / row_sums, v, kernel)
         return kernel, peaks, row_sums, column_sums, by_class, held, velocity, by_row, *state
 
     return [np.array(array.tolist()) for array in around(run)]

@@ -118,7 +118,7 @@ def test_a_sharp_plan_is_the_exact_one(draw):
 
 
 def test_a_stall_in_float32_goes_on_in_float64(draw, monkeypatch):
-    monkeypatch.setattr("cdot.transport.descent._float32_may_do", lambda *_: True)
+    monkeypatch.setattr("cdot.transport.descent.float32_may_do", lambda *_: True)
     assert cdot.solve(**draw(0), class_reg=0.5, time_reg=1.0, tol=1e-9).converged
 
 
