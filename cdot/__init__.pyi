@@ -13,6 +13,7 @@ from .tracking import TrackingWarning as TrackingWarning
 from .tracking import fit_sequence as fit_sequence
 from .tracking import load as load
 from .transport import Solution as Solution
+from .transport import Solutions as Solutions
 from .transport import solve as solve
 
 __version__: str

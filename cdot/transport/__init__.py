@@ -3,5 +3,6 @@
 from .api import solve
 from .problem import Regularizer
 from .solution import Solution, Trace
+from .stack import Solutions
 
-__all__ = ["Regularizer", "Solution", "Trace", "solve"]
+__all__ = ["Regularizer", "Solution", "Solutions", "Trace", "solve"]

@@ -1,14 +1,13 @@
 """`solve`, the one way into the solvers."""
 
 import math
+import sys
 import time
 import warnings
 from contextlib import nullcontext
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Literal
-
-from array_api_compat import is_torch_array
 
 from . import checks
 from .arrays import Array
@@ -18,6 +17,7 @@ from .methods import Method
 from .problem import Regularizer, make_problem
 from .progress import progress_line
 from .solution import Solution
+from .stack import Solutions, solve_stack, stacked_names
 
 
 def solve(
@@ -41,7 +41,7 @@ def solve(
     memory: float | None = None,
     progress: bool = False,
     warn: bool = True,
-) -> Solution:
+) -> Any:
     """Find the regularized optimal transport plan from one cloud of points to another.
 
     Over plans P whose rows sum to a and whose columns sum to b, it minimises
@@ -57,6 +57,9 @@ def solve(
 
     with r in place of a in the time term, so that `mapped` is still each row's barycentre and
     the problem is still convex.
+
+    For a stack of problems of one shape, give any of the arrays one more axis in front. The others
+    are shared. Where a tensor needs a gradient, the result's `objective` can be differentiated.
 
     Parameters
     ----------
@@ -97,7 +100,7 @@ def solve(
 
     Returns
     -------
-    Solution
+    Solution, or Solutions for a stack
         One that falls short of `tol` has `converged=False`, and comes with a
         `sklearn.exceptions.ConvergenceWarning`. It never uses a forbidden pair. It still has its
         exact marginals, except for the columns of a balanced problem that forbids some pairs.
@@ -116,48 +119,64 @@ def solve(
     how = _check_method(method, tol, step, memory)
     penalty_weights = checks.as_penalty_weights(unbalanced)
     _check_combination(penalty_weights, method, regularizer)
-    inputs = _needing_gradients(
-        source=source,
-        target=target,
-        anchor=source if anchor is None and time_reg else anchor,
-        source_weights=source_weights,
-        target_weights=target_weights,
-        cost=cost,
-    )
-    source, target, cost = checks.as_geometry(source, target, cost)
-    display = progress_line(tol) if progress else nullcontext()
-    with arithmetic(source, (len(source), len(target))), display as show:
-        problem = make_problem(
-            source,
-            target,
-            labels=labels,
-            reg=checks.check_number("reg", reg, positive=True),
-            class_reg=checks.check_number("class_reg", class_reg),
-            time_reg=checks.check_number("time_reg", time_reg),
-            anchor=anchor,
-            source_weights=source_weights,
-            target_weights=target_weights,
-            cost=cost,
-            unbalanced=penalty_weights,
-            regularizer=regularizer,
-        )
-        solution = descend(problem, how, max_iter, started, show)
-    if warn and not solution.converged:
+    reg = checks.check_number("reg", reg, positive=True)
+    class_reg = checks.check_number("class_reg", class_reg)
+    time_reg = checks.check_number("time_reg", time_reg)
+    arrays = {
+        "source": source,
+        "target": target,
+        "labels": labels,
+        "anchor": anchor,
+        "source_weights": source_weights,
+        "target_weights": target_weights,
+        "cost": cost,
+    }
+
+    def solve_one(source: Any, target: Any, cost: Any, **others: Any) -> Solution:
+        source, target, cost = checks.as_geometry(source, target, cost)
+        with arithmetic(source, (len(source), len(target))):
+            problem = make_problem(
+                source,
+                target,
+                cost=cost,
+                reg=reg,
+                class_reg=class_reg,
+                time_reg=time_reg,
+                unbalanced=penalty_weights,
+                regularizer=regularizer,
+                **others,
+            )
+            return descend(problem, how, max_iter, started, show)
+
+    solution: Solution | Solutions
+    with progress_line(tol) if progress else nullcontext() as show:
+        if stacked_names(arrays):
+            is_plain = (
+                not (class_reg or time_reg or regularizer) and min(penalty_weights) == math.inf
+            )
+            solution = solve_stack(arrays, solve_one, (reg, tol) if is_plain else None)
+        else:
+            solution = solve_one(**arrays)
+    if warn and (message := _shortfall(solution, tol, max_iter, step)):
         from sklearn.exceptions import ConvergenceWarning
 
-        resolved = solution._plan.problem.resolved
-        message = _shortfall(solution, tol, max_iter, step) if resolved else _TOO_SHARP
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return replace(solution, _inputs=inputs) if inputs else solution
+    if not _needs_gradients(arrays):
+        return solution
+    from .gradients import Inputs
+
+    return replace(solution, _inputs=Inputs.of(arrays, time_reg, penalty_weights))
 
 
-def _needing_gradients(**arguments: Any) -> dict[str, Any]:
-    tensors = {name: x for name, x in arguments.items() if is_torch_array(x) and x.requires_grad}
-    if not tensors:
-        return {}
-    import torch
-
-    return tensors if torch.is_grad_enabled() else {}
+def _needs_gradients(arrays: dict[str, Any]) -> bool:
+    torch = sys.modules.get("torch")
+    return bool(
+        torch
+        and torch.is_grad_enabled()
+        and any(
+            isinstance(array, torch.Tensor) and array.requires_grad for array in arrays.values()
+        )
+    )
 
 
 def _check_method(name: str, tol: float, step: float | None, memory: float | None) -> Method:
@@ -184,10 +203,21 @@ def _check_combination(
         )
 
 
-_TOO_SHARP = "reg is too small beside the cost for float64 to resolve. Raise reg."
-
-
-def _shortfall(solution: Solution, tol: float, max_iter: int, step: float | None) -> str:
+def _shortfall(
+    solution: Solution | Solutions, tol: float, max_iter: int, step: float | None
+) -> str:
+    """The warning for a solution that falls short, or nothing."""
+    if isinstance(solution, Solutions):
+        short = {k: one for k, one in solution._alone.items() if not one.converged}
+        if not short:
+            return ""
+        index, first = next(iter(short.items()))
+        cause = _shortfall(first, tol, max_iter, step)
+        return f"{len(short)} of the stack's problems fell short, first number {index}. {cause}"
+    if solution.converged:
+        return ""
+    if not solution._plan.problem.resolved:
+        return "reg is too small beside the cost for float64 to resolve. Raise reg."
     if step is not None:
         advice = "Change step, or leave it out."
     else:

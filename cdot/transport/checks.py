@@ -37,14 +37,14 @@ def as_penalty_weights(unbalanced: Any) -> tuple[float, float]:
 
 def as_array(name: str, value: Any, like: Array) -> Array:
     """A finite float32 or float64 array, of the kind and on the device of `like`."""
-    array = _as_floats(name, value, like)
+    array = as_floats(name, value, like)
     _require(namespace(array).isfinite(array), f"{name} holds NaN or infinity")
     return array
 
 
 def as_cost(value: Any, like: Array) -> Array:
     """As `as_array`, for a matrix that may hold +inf."""
-    cost = _as_floats("cost", value, like)
+    cost = as_floats("cost", value, like)
     if cost.ndim != 2 or 0 in cost.shape:
         raise ValueError(
             "cost must be a matrix of source points by target points, with at least one of each; "
@@ -61,7 +61,7 @@ def _require(valid: Array, complaint: str) -> None:
         raise ValueError(f"{complaint}, first at index {where}.")
 
 
-def _as_floats(name: str, value: Any, like: Array) -> Array:
+def as_floats(name: str, value: Any, like: Array) -> Array:
     array: Array
     if is_torch_array(value):
         array, real = value.detach(), not value.is_complex()

@@ -20,7 +20,7 @@ from .solution import Progress, Solution, Trace
 
 _PATIENCE = 100
 _BLOW_UP = 1e3
-_LARGEST_FLOAT32_SQUARE = 1e10
+_FLOAT32_EPS, _LARGEST_FLOAT32_SQUARE = 2.0**-23, 1e10
 
 
 class _Outcome(NamedTuple):
@@ -65,7 +65,7 @@ def descend(
         return _Outcome(*solver.result(), sinkhorn.row_potential, sinkhorn.column_potential)
 
     xp = namespace(problem.target)
-    outcome = attempt(xp.float32, last_resort=False) if float32_may_do(problem, tol) else None
+    outcome = attempt(xp.float32, last_resort=False) if _float32_may_do(problem, tol) else None
     outcome = outcome or attempt(xp.float64, last_resort=True)
     assert outcome is not None
     seconds, objective, residual, passes = np.array(history).T
@@ -124,15 +124,18 @@ class _StallWatch:
         return True
 
 
-def float32_may_do(problem: Problem, tol: float) -> bool:
-    """Rounding errors in the log-kernel are relative errors in the plan."""
-    if problem.far_reaching:
-        return False
-    xp = namespace(problem.target)
-    rounding = xp.finfo(xp.float32).eps * (20 + problem.typical_cost + problem.typical_gradient)
-    reach = max(problem.source_squares.max(), problem.target_squares.max())
-    return bool(rounding < tol and reach < _LARGEST_FLOAT32_SQUARE) and has_true_float32(
-        problem.target
+def float32_resolves(sharpness: float, tol: float) -> bool:
+    """Rounding errors in the log-kernel, which is of this size, are relative errors in the plan."""
+    return bool(_FLOAT32_EPS * (20 + sharpness) < tol)
+
+
+def _float32_may_do(problem: Problem, tol: float) -> bool:
+    return (
+        not problem.far_reaching
+        and float32_resolves(problem.typical_cost + problem.typical_gradient, tol)
+        and max(problem.source_squares.max(), problem.target_squares.max())
+        < _LARGEST_FLOAT32_SQUARE
+        and has_true_float32(problem.target)
     )
 
 

@@ -1,20 +1,27 @@
 """The passes of `passes`, for NumPy arrays: each one compiled loop over a panel of rows."""
 
 import math
-from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
 from .arrays import Array
 from .fused_terms import along_line, read_gradient, step_classes, step_rows, step_toward
-from .intrinsics import OMEGA_RANGE, OPTIONS, compiled, exp2, larger, log, rough_omega
+from .intrinsics import (
+    OMEGA_RANGE,
+    compiled,
+    exp2,
+    larger,
+    log,
+   
+    rough_omega,
+    smaller,
+)
 from .passes import LIFT, LOG_FLOOR
 from .threads import ROWS_PER_PARTIAL_SUM
 
 __all__ = ["along_line", "read_gradient", "step_classes", "step_rows", "step_toward"]
 
-_LONG_ENOUGH = 2048
+_LONG_ENOUGH, _STRIP = 2048, 1024
 
 
 def product(left: Array, right: Array, out: Array) -> None:
@@ -23,13 +30,13 @@ def product(left: Array, right: Array, out: Array) -> None:
 
 def exponentiate(logits: Array, penalty: Array | None, scale: float, potential: Array) -> Array:
     penalty = logits[:0] if penalty is None else penalty
-    return _exponentiate(logits, penalty, logits.dtype.type(scale), potential.astype(logits.dtype))
+    return exponentiate_panel(logits, penalty, logits.dtype.type(scale), potential)
 
 
 @compiled
-def _exponentiate(logits: Array, penalty: Array, scale: float, potential: Array) -> Array:
+def exponentiate_panel(logits: Array, penalty: Array, scale: float, potential: Array) -> Array:
     real, (stop, width) = logits.dtype.type, logits.shape
-    peaks, done = np.empty(stop), 0
+    peaks, done, shift = np.empty(stop), 0, _in_dtype(potential, logits)
     for i in range(stop):
         row = logits[i]
         if len(penalty):
@@ -38,7 +45,7 @@ def _exponentiate(logits: Array, penalty: Array, scale: float, potential: Array)
                 row[j] -= row_penalty[j]
         peak = real(-np.finfo(real).max)
         for j in range(width):
-            row[j] = scale * row[j] + potential[j]
+            row[j] = scale * row[j] + shift[j]
             peak = larger(peak, row[j])
         peaks[i] = peak
         for j in range(width):
@@ -52,11 +59,18 @@ def _exponentiate(logits: Array, penalty: Array, scale: float, potential: Array)
 
 
 @compiled
+def _in_dtype(vector: Array, like: Array) -> Array:
+    """`astype`, which Numba is slow to compile."""
+    copy = np.empty(len(vector), like.dtype)
+    for j in range(len(vector)):
+        copy[j] = vector[j]
+    return copy
+
+
+@compiled
 def sweep(kernel: Array, row_weights: Array, scaling: Array) -> tuple[Array, Array]:
     real, (stop, width), row_sums = kernel.dtype.type, kernel.shape, np.empty(len(kernel))
-    column_sums, partial, v = np.zeros(width), np.zeros(width, real), np.empty(width, real)
-    for j in range(width):
-        v[j] = scaling[j]
+    column_sums, partial, v = np.zeros(width), np.zeros(width, real), _in_dtype(scaling, kernel)
     for first in range(0, stop, ROWS_PER_PARTIAL_SUM):
         # Four rows at once share their loads of v and partial. Past the end, the last row repeats.
         for i in range(first, min(first + ROWS_PER_PARTIAL_SUM, stop), 4):
@@ -79,7 +93,7 @@ def sweep(kernel: Array, row_weights: Array, scaling: Array) -> tuple[Array, Arr
 
 @compiled
 def rescale(kernel: Array, row_scaling: Array, column_scaling: Array, out: Array) -> None:
-    real, v = kernel.dtype.type, column_scaling.astype(kernel.dtype)
+    real, v = kernel.dtype.type, _in_dtype(column_scaling, kernel)
     in_place = kernel.ctypes.data == out.ctypes.data
     for i in range(len(kernel)):
         row, u, result = kernel[i], real(row_scaling[i]), out[i]
@@ -94,42 +108,37 @@ def rescale(kernel: Array, row_scaling: Array, column_scaling: Array, out: Array
 
 @compiled
 def subtract_omega(logits: Array, rows: Array, columns: Array, strength: float) -> None:
-    real = logits.dtype.type
+    """A guess at ω, and third-order steps on ω = exp(z − ω): one in float32, three in float64.
+
+    Each stage has its own loop, since the processor cannot overlap one long chain with the next.
+    """
+    real, width = logits.dtype.type, logits.shape[1]
     low, high, most = real(OMEGA_RANGE[0]), real(OMEGA_RANGE[1]), real(strength + np.log(strength))
-    for i in range(len(logits)):
-        row, offset = logits[i], rows[i]
-        if most <= high:
-            for j in range(len(row)):
-                z = -larger(-larger(row[j] + offset + columns[j], real(LOG_FLOOR)), -most)
-                row[j] -= _refine_omega(z, rough_omega(larger(z, low)), real)
-        else:
-            for j in range(len(row)):
-                z = -larger(-larger(row[j] + offset + columns[j], real(LOG_FLOOR)), -most)
-                within, beyond = -larger(-larger(z, low), -high), larger(z, high)
-                tail = beyond - high - real(1.1) * log(beyond / high)
-                row[j] -= _refine_omega(z, rough_omega(within) + tail, real)
-
-
-@register_jitable(inline="always", **OPTIONS)
-def _refine_omega(z: float, omega: float, real: Any) -> float:
-    """Third-order steps on ω = exp(z − ω): one for float32, and three for float64."""
-    omega = _omega_step(z, omega, real)
-    if np.finfo(real).bits == 64:
-        omega = _omega_step(z, _omega_step(z, omega, real), real)
-    return omega
-
-
-@register_jitable(inline="always", **OPTIONS)
-def _omega_step(z: float, omega: float, real: Any) -> float:
-    image = exp2((z - omega) * real(1 / math.log(2)))
-    damping = real(1) / (real(1) + image)
-    step = (image - omega) * damping
-    return omega + step + real(0.5) * image * damping * step * step
+    z, omega, image = np.empty(_STRIP, real), np.empty(_STRIP, real), np.empty(_STRIP, real)
+    for first in range(0, width, _STRIP):
+        table = columns[first : first + _STRIP]
+        for i in range(len(logits)):
+            row, offset, count = logits[i, first : first + _STRIP], rows[i], len(table)
+            for j in range(count):
+                z[j] = smaller(larger(row[j] + offset + table[j], real(LOG_FLOOR)), most)
+                omega[j] = rough_omega(smaller(larger(z[j], low), high))
+            for j in range(count * (most > high)):
+                beyond = larger(z[j], high)
+                omega[j] += beyond - high - real(1.1) * log(beyond / high)
+            for _ in range(1 if logits.itemsize == 4 else 3):
+                for j in range(count):
+                    image[j] = exp2((z[j] - omega[j]) * real(1 / math.log(2)))
+                for j in range(count):
+                    damping = real(1) / (real(1) + image[j])
+                    newton = (image[j] - omega[j]) * damping
+                    omega[j] += newton + real(0.5) * image[j] * damping * newton * newton
+            for j in range(count):
+                row[j] -= omega[j]
 
 
 @compiled
 def column_squares(kernel: Array, row_scaling: Array, column_scaling: Array) -> Array:
-    real, v = kernel.dtype.type, column_scaling.astype(kernel.dtype)
+    real, v = kernel.dtype.type, _in_dtype(column_scaling, kernel)
     squares = np.zeros_like(v)
     for i in range(len(kernel)):
         row, u = kernel[i], real(row_scaling[i] * LIFT)

@@ -17,13 +17,23 @@ from .passes import (
     product,
     read_gradient,
     rescale,
+    row_entropies,
     step_rows,
     step_toward,
     sweep,
 )
 from .regularizers import SMOOTHING
 
-__all__ = ["along_line", "product", "read_gradient", "rescale", "step_rows", "step_toward", "sweep"]
+__all__ = [
+    "along_line",
+    "product",
+    "read_gradient",
+    "rescale",
+    "row_entropies",
+    "step_rows",
+    "step_toward",
+    "sweep",
+]
 
 _ROW_TILE = 2048
 _GROUP_TILE = 64, 32

@@ -1,11 +1,14 @@
 """The functions of `steps`, for NumPy arrays: each one compiled call."""
 
 import math
+from typing import Any
 
 import numpy as np
+from numba.extending import overload
 
+from . import anderson, steps
 from .arrays import Array
-from .intrinsics import compiled, exp2, larger
+from .intrinsics import OPTIONS, compiled, exp2, larger, smaller
 from .steps import RIDGE
 
 
@@ -15,7 +18,7 @@ def lift(potential: Array, absorbed: Array) -> tuple[Array, float]:
     for j in range(len(potential)):
         missing = potential[j] - absorbed[j]
         reach = larger(reach, abs(missing))
-        scaling[j] = exp2(-larger(-larger(missing, -700.0), -700.0) * (1 / math.log(2)))
+        scaling[j] = exp2(smaller(larger(missing, -700.0), 700.0) * (1 / math.log(2)))
     return scaling, reach
 
 
@@ -49,6 +52,17 @@ def tilt(weights: Array, values: Array, temperature: float) -> tuple[Array, floa
     for j in range(len(weights)):
         tilted[j] /= total
     return tilted, least - temperature * (math.log1p(loss) if loss > -0.5 else math.log(total))
+
+
+@compiled
+def note(last: Array, point: Array, image: Array) -> None:
+    for j in range(len(point)):
+        last[0, j], last[1, j] = point[j], image[j]
+
+
+@compiled
+def recall(last: Array) -> Array:
+    return last[1].copy()
 
 
 @compiled
@@ -123,3 +137,13 @@ def _eliminate(system: Array) -> None:
             ratio = (k != pivot) * system[k, pivot] / system[pivot, pivot]
             for column in range(pivot, len(system) + 1):
                 system[k, column] -= ratio * system[pivot, column]
+
+
+def _stand_in(plain: Any, fused: Any) -> None:
+    """Let compiled code that calls the plain step get the fused one."""
+    overload(plain, jit_options=OPTIONS, strict=False)(lambda *arguments: fused.py_func)
+
+
+for _fused in note, recall, learn, extrapolate:
+    _stand_in(getattr(steps, _fused.__name__), _fused)
+propose = compiled(anderson.propose)

@@ -27,37 +27,32 @@ def compiled(function: Callable[..., Any], options: dict[str, Any] = OPTIONS) ->
 @intrinsic
 def larger(_: Any, real: Any, other: Any) -> tuple[Any, Callable[..., Any]]:
     """`max` in the one form whose running value LLVM vectorises."""
+    return real(real, real), lambda _, builder, __, pair: _call(builder, "llvm.maxnum", *pair)
 
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        floating = arguments[0].type
-        signature = ir.FunctionType(floating, [floating, floating])
-        maximum = builder.module.declare_intrinsic("llvm.maxnum", [floating], signature)
-        return builder.call(maximum, arguments)
 
-    return real(real, real), generate
+@intrinsic
+def smaller(_: Any, real: Any, other: Any) -> tuple[Any, Callable[..., Any]]:
+    return real(real, real), lambda _, builder, __, pair: _call(builder, "llvm.minnum", *pair)
 
 
 @intrinsic
 def exp2(_: Any, real: Any) -> tuple[Any, Callable[..., Any]]:
-    """2^x as plain arithmetic, since a call to the C library keeps a loop from being vectorised.
+    """2^x as plain arithmetic, since a call to the C library keeps a loop from being vectorised."""
+    return real(real), lambda _, builder, __, arguments: _exp2(builder, real, arguments[0])
 
-    The whole part of x goes into a float's exponent bits, and the rest into a polynomial.
-    """
+
+def _exp2(builder: Any, real: Any, power: Any) -> Any:
+    """The whole part of x goes into a float's exponent bits, and the rest into a polynomial."""
     info = np.finfo(real.name)
     series = [math.log(2) ** k / math.factorial(k) for k in range(13)]
-    if real.bitwidth == 32:
-        series = interpolating(np.exp2, 5, -0.5, 0.5)
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        (power,), integer = arguments, context.get_value_type(getattr(numba, f"int{info.bits}"))
-        floating = power.type
-        whole = builder.call(builder.module.declare_intrinsic("llvm.rint", [floating]), [power])
-        value = _horner(builder, series, builder.fsub(power, whole))
-        biased = builder.add(builder.fptosi(whole, integer), integer(info.maxexp - 1))
-        scale = builder.bitcast(builder.shl(biased, integer(info.nmant)), floating)
-        return builder.fmul(value, scale)
-
-    return real(real), generate
+    if info.bits == 32:
+        series = _interpolating(np.exp2, 5, -0.5, 0.5)
+    whole, integer = _call(builder, "llvm.rint", power), ir.IntType(info.bits)
+    value = _horner(builder, series, builder.fsub(power, whole))
+    # AVX2 converts floats to 32-bit integers alone.
+    exponent = builder.sext(builder.fptosi(whole, ir.IntType(32)), integer)
+    biased = builder.shl(builder.add(exponent, integer(info.maxexp - 1)), integer(info.nmant))
+    return builder.fmul(value, builder.bitcast(biased, power.type))
 
 
 @intrinsic
@@ -89,11 +84,17 @@ def rough_omega(_: Any, real: Any) -> tuple[Any, Callable[..., Any]]:
     """Wright's omega function between `OMEGA_RANGE`'s ends, to within 0.008."""
     from scipy.special import wrightomega
 
-    series = interpolating(wrightomega, 5, *OMEGA_RANGE)
+    series = _interpolating(wrightomega, 5, *OMEGA_RANGE)
     return real(real), lambda _, builder, __, arguments: _horner(builder, series, arguments[0])
 
 
-def interpolating(function: Callable, degree: int, low: float, high: float) -> list[float]:
+def _call(builder: Any, name: str, *operands: Any) -> Any:
+    floating = operands[0].type
+    signature = ir.FunctionType(floating, [floating] * len(operands))
+    return builder.call(builder.module.declare_intrinsic(name, [floating], signature), operands)
+
+
+def _interpolating(function: Callable, degree: int, low: float, high: float) -> list[float]:
     """The coefficients of a nearly best polynomial, lowest first."""
     fit = Chebyshev.interpolate(function, degree, [low, high])
     return fit.convert(kind=Polynomial, domain=[-1, 1]).coef.tolist()

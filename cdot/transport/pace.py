@@ -11,6 +11,8 @@ from .arrays import Array, namespace
 # point looks flat there, and a full step would throw it back across.
 CURVATURE_MEMORY = 0.85
 _LEAST_VARIANCE = 1e-4
+# The bound has a row's whole variance, of which one direction seldom holds much more than this.
+_FIRST_SHARE = 0.3
 
 
 class Pace(NamedTuple):
@@ -45,7 +47,7 @@ def row_curvature(bound: Array, secant: Array, last: Array, overshot: Array) -> 
 
     After an overshoot the secant may exceed the bound, which holds only locally.
     """
-    xp = namespace(bound)
+    xp, bound = namespace(bound), bound * (1 - (1 - _FIRST_SHARE) * (last == 0))
     raised = overshot * xp.minimum(secant, 2 * (1 + xp.maximum(bound, last)))
     return xp.maximum(xp.maximum(raised, xp.minimum(1.5 * secant, bound)), CURVATURE_MEMORY * last)
 

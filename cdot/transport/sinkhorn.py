@@ -6,7 +6,7 @@ from itertools import count
 
 import numpy as np
 
-from .anderson import Anderson
+from . import anderson
 from .arrays import Array, cast, namespace, safe_log
 from .back_ends import fastest_forms
 from .forbidden import check_feasible
@@ -14,8 +14,8 @@ from .kernel import ClassGradient, Logits, StoredKernel, StreamedKernel
 from .plans import ImplicitPlan, Plan, StoredPlan
 from .problem import Problem
 from .regularizers import time_row_gradient
+from .steps import LARGEST_LOG_SCALING
 
-_LARGEST_LOG_SCALING = 15.0
 _MOST_SWEEPS = 160
 _BLUNT = 30.0
 _ANNEALING_RATE = 4.0
@@ -45,7 +45,8 @@ class Sinkhorn:
         self.row_masses = problem.source_weights
         self._sweeps = _sweeps_per_round(kernel) if problem.balanced else 1
         self._noise = 4 * float(xp.finfo(self.dtype).eps)
-        self._anderson = Anderson(problem.target_weights, self._noise, self._steps)
+        self._anderson = anderson.History.empty(problem.target_weights, self._noise)
+        self._propose = getattr(self._steps, "propose", anderson.propose)
         self.target = cast(problem.target, self.dtype)
         self._pull = 2 * cast(problem.source, self.dtype) if problem.cost is None else None
         self.on_round: Callable[[float], None] | None = None
@@ -123,7 +124,7 @@ class Sinkhorn:
             if self.error <= tolerance:
                 self._next = image
                 return
-            self._next = self._anderson.propose(start, image, self.dual)
+            self._next = self._propose(self._anderson, start, image, self.dual)
             if sweeps >= _MOST_SWEEPS and not self._anderson.fell_back:
                 self._check_feasible(start, image, tolerance)
                 return
@@ -142,7 +143,7 @@ class Sinkhorn:
         if self._absorbed is None:
             self._absorb(potential)
         scaling, reach = self._steps.lift(potential, self._absorbed)
-        if reach > _LARGEST_LOG_SCALING:
+        if reach > LARGEST_LOG_SCALING:
             self._absorb(potential)
             scaling = xp.ones_like(scaling)
         if self._sweeps > 1:
@@ -161,7 +162,7 @@ class Sinkhorn:
         self.error, self.dual = float(error), self._absorbed_dual + float(dual)
         if (
             self._sweeps > 1
-            and self._steps.lift(potential, self._absorbed)[1] > _LARGEST_LOG_SCALING
+            and self._steps.lift(potential, self._absorbed)[1] > LARGEST_LOG_SCALING
         ):
             self.error = 2.0  # such a scaling may have lifted the kernel's floor into the plan
         return image

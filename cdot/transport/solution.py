@@ -46,8 +46,8 @@ class Solution:
     trace: Trace = field(repr=False)
     _plan: Plan = field(repr=False)
     _dual: Dual = field(repr=False)
-    _inputs: dict[str, Any] = field(repr=False, default_factory=dict)
-    """The arguments of `solve` that need gradients."""
+    _inputs: Any = field(repr=False, default=None)
+    """The `gradients.Inputs`, where an argument of `solve` needs a gradient."""
 
     @cached_property
     def plan(self) -> Array:
@@ -80,11 +80,8 @@ class Solution:
 
         It is a float, or a tensor to differentiate where an argument of `solve` needs a gradient.
         """
-        if not self._inputs:
-            return self._objective
-        from .gradients import differentiable
-
-        return differentiable(self._objective, self, self._inputs)
+        value = self._objective
+        return value if self._inputs is None else self._inputs.attach(value, self)
 
     @property
     def transport_cost(self) -> float:

@@ -7,6 +7,8 @@ of calling each operation would exceed that of a sweep. All arrays are float64.
 from .arrays import Array, namespace
 
 RIDGE = 1e-6
+LARGEST_LOG_SCALING = 15.0
+"""Beyond this, a column scaling is absorbed into a new kernel."""
 
 
 def lift(potential: Array, absorbed: Array) -> tuple[Array, Array]:
@@ -37,6 +39,15 @@ def tilt(weights: Array, values: Array, temperature: float) -> tuple[Array, Arra
     # A high temperature would magnify the rounding of a total near 1.
     log_total = xp.where(loss > -0.5, xp.log1p(xp.clip(loss, -0.5, None)), xp.log(total))
     return tilted / total, least - temperature * log_total
+
+
+def note(last: Array, point: Array, image: Array) -> None:
+    last[0], last[1] = point, image
+
+
+def recall(last: Array) -> Array:
+    """A copy of the image that `note` was given."""
+    return last[1] + 0
 
 
 def learn(

@@ -14,7 +14,6 @@ from .passes import RowState
 from .regularizers import SMOOTHING, user_penalty
 from .sinkhorn import Sinkhorn
 
-
 # An empty group keeps about this norm, which outweighs the smoothing in the certificate.
 _EMPTY_NORM = 100 * SMOOTHING
 

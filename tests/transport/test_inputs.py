@@ -57,6 +57,10 @@ NO_POINTS = {"source": None, "target": None, "anchor": None, "cost": np.zeros((1
         ({"source_weights": -np.ones(12)}, "source_weights must not be negative"),
         ({"target_weights": np.ones(3)}, "target_weights must have shape"),
         ({"target_weights": np.ones(9)}, "equal sums"),
+        ({"memory": -1}, "memory must be"),
+        ({"memory": 10, "method": "cgs"}, "more than memory=. Without method='cgs'"),
+        ({"memory": 10, "cost": np.zeros((12, 9)), "step": 1}, "Without cost= and step="),
+        ({"source_weights": np.full(12, 1e308)}, "source_weights are so large"),
         ({"regularizer": np.sum}, "regularizer must have the methods"),
     ],
 )

@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy.special import wrightomega
 
 from cdot.transport import fused, fused_steps, passes, steps
 from cdot.transport.pace import Pace
@@ -23,7 +24,8 @@ def run_all(module, convert, dtype="float32", around=lambda run: run()):
     kernel, held, velocity = matrix(n, m), matrix(n, m), matrix(n, m)
     pull, target = 60 * (matrix(n, d) - 0.5), matrix(m, d)
     a, v = convert(rng.uniform(size=n) / n), convert(rng.uniform(0.5, 2, m))
-    moments = matrix(n, d + 1)
+    moments, omegas = matrix(n, d + 1), [60 * (matrix(n, m) - 0.5) for _ in range(2)]
+    plan, goal, *others = (matrix(n, m) for _ in range(4))
     state = passes.RowState(a, *(matrix(n, d) for _ in range(5)), 10 * a)
 
     def run():
@@ -32,8 +34,25 @@ def run_all(module, convert, dtype="float32", around=lambda run: run()):
         row_sums, column_sums = module.sweep(kernel, a, v)
         by_class = module.step_classes(kernel, a / row_sums, v, CLASSES, held, velocity, 3.0, pace)
         by_row = module.step_rows(moments, row_sums, state, 0.7, pace)
+        squares = module.column_squares(kernel, a / row_sums, v) * 1e4
         module.rescale(kernel, a / row_sums, v, kernel)
-        return kernel, peaks, row_sums, column_sums, by_class, held, velocity, by_row, *state
+        module.rescale(kernel, 100 * n * a, v, goal)
+        by_line = [module.along_line(plan, goal, classes, 0.3) for classes in (CLASSES, ())]
+        by_user = module.read_gradient(plan, held, goal, velocity, *others)
+        module.step_toward(held, *others, pace)
+        for logits, strength in zip(omegas, (2.0, 40.0), strict=True):
+            module.subtract_omega(logits, pull[:, 0] + 0, target[:, 0] + 0, strength)
+        passed = kernel, peaks, row_sums, column_sums, by_class, held, velocity, by_row, *state
+        return (
+            *passed,
+            squares,
+            goal,
+            *by_line,
+            by_user,
+            *others,
+            *omegas,
+            module.row_entropies(plan),
+        )
 
     return [np.array(array.tolist()) for array in around(run)]
 
@@ -47,6 +66,17 @@ def assert_same(results, dtype="float32"):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_numba(dtype):
     assert_same(run_all(fused, np.asarray, dtype), dtype)
+
+
+@pytest.mark.parametrize("module", [passes, fused])
+@pytest.mark.parametrize("strength", [0.01, 3.0, 500.0])
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("float64", 1e-12)])
+def test_omega_is_wrights(module, strength, dtype, tolerance):
+    z = np.concatenate([np.linspace(-80, 12, 999), np.linspace(12, 600, 999)]).astype(dtype)
+    logits = np.zeros((1, len(z)), dtype)
+    module.subtract_omega(logits, logits[0, :1].copy(), z, strength)
+    expected = np.minimum(wrightomega(z.astype(float)), strength)
+    np.testing.assert_allclose(-logits[0], expected, rtol=tolerance, atol=tolerance / 10)
 
 
 def run_steps(module, convert):

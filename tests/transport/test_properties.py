@@ -80,7 +80,7 @@ def test_gradients_match_finite_differences(draw):
     plan, classes = rng.uniform(0.1, 1, (12, 9)), (slice(0, 5), slice(5, 6), slice(6, 12))
     terms = [
         (
-            lambda plan: regularizers.class_penalty(plan, classes),
+            lambda plan: sum(np.linalg.norm(plan[rows], axis=0).sum() for rows in classes),
             regularizers.class_gradient(plan, classes),
         ),
         (
@@ -118,7 +118,7 @@ def test_a_sharp_plan_is_the_exact_one(draw):
 
 
 def test_a_stall_in_float32_goes_on_in_float64(draw, monkeypatch):
-    monkeypatch.setattr("cdot.transport.descent.float32_may_do", lambda *_: True)
+    monkeypatch.setattr("cdot.transport.descent._float32_may_do", lambda *_: True)
     assert cdot.solve(**draw(0), class_reg=0.5, time_reg=1.0, tol=1e-9).converged
 
 
@@ -148,8 +148,8 @@ def test_peak_memory_is_under_four_buffers(draw, classes, options):
 def test_threads_change_nothing_and_blas_gets_its_own_back(draw, monkeypatch):
     arguments, weights = draw(0, n=400, m=300), {"class_reg": 0.2, "time_reg": 1.0}
     monkeypatch.setattr("cdot.transport.threads._ENTRIES_PER_THREAD", 1000)
-    pool = Mock(wraps=threads._pool)
-    monkeypatch.setattr(threads, "_pool", pool)
+    pool = Mock(wraps=threads._helpers)
+    monkeypatch.setattr(threads, "_helpers", pool)
     with threadpool_limits(1):
         alone = cdot.solve(**arguments, **weights)
     assert not pool.called
