@@ -29,7 +29,10 @@ def load(
     backbone: nn.Module | None = None,
     model: nn.Module | None = None,
 ) -> Any:
-    """Read what `save` wrote, onto any device. Nothing is downloaded.
+    """Read what `save` wrote, onto any device.
+
+    No weights are downloaded. An `hf-hub:` backbone reads its configuration from the Hugging Face
+    hub, or from the hub's local cache.
 
     The file holds weights and no code, so a model that was built on a module of your own needs
     a module of the same kind as `backbone`, or as `model` if that is how it was given. The module
@@ -47,11 +50,11 @@ def load(
             raise ValueError(f"{path} was built on your own model: pass one like it as model=.")
         try:
             with torch_defaults():
-                follower = unpack(header["follower"], tensors, model, chosen)
+                state = unpack(header["follower"], tensors, model, chosen)
         except RuntimeError as error:
             raise ValueError(f"The weights in {path} do not fit the model: {error}") from error
         adapter = DriftAdapter(**parameters | {"model": model})
-        return adapter._take(follower, classes, header["seed"], history, header["columns"])
+        return adapter._take(state, classes, header["seed"], history, header["columns"])
     if model is not None:
         raise ValueError(f"{path} was not built with model=, so leave that out.")
     if parameters["backbone"] is None:

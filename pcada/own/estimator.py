@@ -17,11 +17,11 @@ from .. import storage
 from ..estimator import Locating, Step
 from ..runtime import choose_device
 from .alignment import Aligner
-from .follower import Follower
 from .inputs import read_labels, read_rows
 from .network import Tapped
 from .settings import Settings
 from .source import Source
+from .state import AdaptationState
 from .storage import pack
 
 MAX_SOURCE_ROWS = 4096
@@ -47,12 +47,12 @@ class OwnModel(Locating):
         rows = read_rows(X, "the source")
         if len(rows) < 2:
             raise ValueError(f"The source has {len(rows)} rows, and needs at least two.")
-        follower, classes, seed = self._start(rows, y, is_source=True)
+        state, classes, seed = self._start(rows, y, is_source=True)
         for i, X_later in enumerate(warmup):
             what = f"warm-up batch {i}"
-            batch = read_rows(in_column_order(X_later, column_names(X), what), what, follower.like)
-            follower = self._follow(follower, batch, seed)[0]
-        return self._take(follower, classes, seed, [], column_names(X))
+            batch = read_rows(in_column_order(X_later, column_names(X), what), what, state.like)
+            state = self._follow(state, batch, seed)[0]
+        return self._take(state, classes, seed, [], column_names(X))
 
     def adapt(self, X: ArrayLike) -> Self:
         """Follow the stream to the unlabelled batch `X`."""
@@ -112,7 +112,7 @@ class OwnModel(Locating):
 
     def _start(
         self, rows: Tensor, y: ArrayLike | None = None, is_source: bool = False
-    ) -> tuple[Follower, NDArray, int]:
+    ) -> tuple[AdaptationState, NDArray, int]:
         self._check_parameters()
         assert self.model is not None
         if not len(rows):
@@ -129,28 +129,30 @@ class OwnModel(Locating):
             else:
                 source = Source.of_model(network, families, n_classes)
         aligner = Aligner(network, {each.site: each for each in families}, source, self._settings())
-        return Follower.start(aligner, rows), classes, seed
+        return AdaptationState.start(aligner, rows), classes, seed
 
     def _take(
         self,
-        follower: Follower,
+        state: AdaptationState,
         classes: NDArray,
         seed: int,
         history: list[Step],
         columns: list[str] | None,
     ) -> Self:
         self._columns = columns
-        return self._adopt(follower, None, classes, seed, history)  # type: ignore[arg-type]
+        return self._adopt(state, None, classes, seed, history)  # type: ignore[arg-type]
 
-    def _follow(self, follower: Follower, batch: Tensor, *keys: int) -> tuple[Follower, Step]:
+    def _follow(
+        self, state: AdaptationState, batch: Tensor, *keys: int
+    ) -> tuple[AdaptationState, Step]:
         if not len(batch):
-            return follower, Step(status="skipped", reason="the batch is empty")
-        current = replace(follower, aligner=replace(follower.aligner, rules=self._settings()))
+            return state, Step(status="skipped", reason="the batch is empty")
+        current = replace(state, aligner=replace(state.aligner, rules=self._settings()))
         with torch.inference_mode(False), torch.no_grad():
             try:
                 return current.after(batch, keys)
             except FloatingPointError:
-                return follower, Step(status="skipped", reason="the step diverged, and was undone")
+                return state, Step(status="skipped", reason="the step diverged, and was undone")
 
     def _attempt(self, batch: Tensor, *more: Any) -> tuple[Any, Step]:
         if self.model is None:
@@ -169,8 +171,8 @@ class OwnModel(Locating):
             return super()._output(X, layer)
         rows = self._read(X, "X")
         with torch.no_grad():
-            follower = self.model_ if hasattr(self, "model_") else self._start(rows)[0]
-            return follower.logits(rows)
+            state = self.model_ if hasattr(self, "model_") else self._start(rows)[0]
+            return state.logits(rows)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

@@ -1,6 +1,7 @@
 """What the families share: statistics at one place in a network, and a map that restores them."""
 
 from dataclasses import dataclass
+from math import isfinite
 from typing import ClassVar, Self
 
 from torch import Tensor
@@ -20,20 +21,39 @@ class Family:
 
     name: ClassVar[str]
 
-    def measure(self, x: Tensor) -> Tensor:
+    def encode(self, x: Tensor) -> Tensor:
+        """`x` in the basis where it is measured and mapped."""
+        return x
+
+    def measure(self, coded: Tensor) -> Tensor:
         """Statistics of each row, whose mean describes a domain: (rows, statistics)."""
         raise NotImplementedError
+
+    def pool(self, coded: Tensor) -> Tensor:
+        """The mean of `measure` over the rows."""
+        return self.measure(coded).mean(dim=0)
 
     def deviations(self, measured: Tensor, expected: Tensor) -> Tensor:
         """How far statistics lie from the `expected`, to first order and free of units."""
         return measured - expected
 
-    def locate(self, seen: Tensor, expected: Tensor, strength: Tensor, rules: Settings) -> Tensor:
+    def gap(self, measured: Tensor, expected: Tensor) -> float:
+        """The mean squared deviation, which is never quite zero."""
+        gap = self.deviations(measured, expected).square().mean().item()
+        if not isfinite(gap):
+            raise FloatingPointError
+        return gap + 1e-12
+
+    def locate(self, seen: Tensor, expected: Tensor, strength: float, rules: Settings) -> Tensor:
         """The state of the map that carries `seen` the share `strength` of the way back."""
         raise NotImplementedError
 
-    def undo(self, x: Tensor, state: Tensor) -> Tensor:
+    def decode(self, coded: Tensor, state: Tensor, like: Tensor) -> Tensor:
+        """Apply the map, and return to the basis and type of `like`."""
         raise NotImplementedError
+
+    def undo(self, x: Tensor, state: Tensor) -> Tensor:
+        return self.decode(self.encode(x), state, x)
 
 
 @dataclass(frozen=True)

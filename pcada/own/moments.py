@@ -19,42 +19,52 @@ class Moments(Family):
 
     name = "moments"
 
-    def measure(self, x: Tensor) -> Tensor:
-        values = x.movedim(self.axis, -1).reshape(len(x), -1, x.shape[self.axis]).float()
-        return torch.cat([values.mean(dim=1), values.square().mean(dim=1)], dim=1)
+    def measure(self, coded: Tensor) -> Tensor:
+        channels = coded.shape[self.axis]
+        values = coded.movedim(self.axis, -1).reshape(len(coded), -1, channels).float()
+        return torch.cat([values.sum(dim=1), values.square().sum(dim=1)], dim=1) / values.shape[1]
+
+    def pool(self, coded: Tensor) -> Tensor:
+        if self.axis != 1:
+            return super().pool(coded)
+        # BatchNorm's own kernel makes no squared copy of the activations.
+        mean, variance = torch.batch_norm_update_stats(coded.float(), None, None, 0.0)
+        return torch.cat([mean, variance.addcmul_(mean, mean)])
 
     def deviations(self, measured: Tensor, expected: Tensor) -> Tensor:
         mean, spread = _mean_and_spread(expected)
         first, second = (measured - expected).chunk(2, dim=-1)
-        return torch.cat([first / spread, (second - 2 * mean * first) / (2 * spread**2)], dim=-1)
+        second = second.addcmul(mean, first, value=-2) / (spread * (spread + spread))
+        return torch.cat([first / spread, second], dim=-1)
 
-    def locate(self, seen: Tensor, expected: Tensor, strength: Tensor, rules: Settings) -> Tensor:
+    def locate(self, seen: Tensor, expected: Tensor, strength: float, rules: Settings) -> Tensor:
         (mean, spread), (usual_mean, usual_spread) = map(_mean_and_spread, (seen, expected))
         scale = (usual_spread / spread) ** strength
         return torch.stack([scale, mean.lerp(usual_mean, strength) - scale * mean])
 
-    def undo(self, x: Tensor, state: Tensor) -> Tensor:
-        shape = [1] * x.ndim
+    def decode(self, coded: Tensor, state: Tensor, like: Tensor) -> Tensor:
+        shape = [1] * coded.ndim
         shape[self.axis] = -1
-        scale, offset = state.to(x.dtype)
-        return (x * scale.view(shape)).add_(offset.view(shape))
+        scale, offset = state.to(like.dtype).view(2, *shape)
+        return torch.addcmul(offset, coded, scale)
 
 
 class TokenMoments(Moments):
     """The same for a transformer, whose class token is unlike the rest and gets its own map."""
 
-    def measure(self, x: Tensor) -> Tensor:
-        parts = [Moments.measure(self, part).chunk(2, dim=1) for part in (x[:, :1], x[:, 1:])]
+    def measure(self, coded: Tensor) -> Tensor:
+        tokens = coded[:, :1], coded[:, 1:]
+        parts = [Moments.measure(self, part).chunk(2, dim=1) for part in tokens]
         return torch.cat([part[order] for order in (0, 1) for part in parts], dim=1)
 
-    def undo(self, x: Tensor, state: Tensor) -> Tensor:
+    def decode(self, coded: Tensor, state: Tensor, like: Tensor) -> Tensor:
         first, others = state.chunk(2, dim=1)
-        undone = super().undo(x, others)
-        undone[:, :1] = super().undo(x[:, :1], first)
+        undone = super().decode(coded, others, like)
+        undone[:, :1] = super().decode(coded[:, :1], first, like)
         return undone
 
 
 def _mean_and_spread(moments: Tensor) -> tuple[Tensor, Tensor]:
     mean, square = moments.chunk(2)
-    variance = (square - mean**2).relu()
-    return mean, (variance + VARIANCE_FLOOR * variance.mean() + 1e-12).sqrt()
+    variance = square.addcmul(mean, mean, value=-1).relu_()
+    return mean, variance.add(variance.mean(), alpha=VARIANCE_FLOOR).add_(1e-12).sqrt_()

@@ -55,10 +55,11 @@ class Tapped(nn.Module):
 
     def forward(self, x: Tensor, visit: Visit | None = None) -> Tensor:
         """`visit` is given the input, and then each norm layer's, and returns what replaces it."""
-        x = x.to(self.device, self.like.dtype if x.is_floating_point() else None, copy=True)
+        x = x.to(self.device, self.like.dtype if x.is_floating_point() else None)
         x = visit(INPUT, x) if visit else x
-        if self.channels_last and not torch.is_grad_enabled():
-            x = x.contiguous(memory_format=torch.channels_last)
+        is_last = self.channels_last and not torch.is_grad_enabled()
+        # The module gets a copy, since it may change its input in place.
+        x = x.clone(memory_format=torch.channels_last if is_last else torch.preserve_format)
         token = _visit.set(visit)
         try:
             return logits_of(self.module(x)).float()

@@ -9,23 +9,40 @@ from cdot.tracking.probability import reweighted
 
 from ..estimator import Step
 from .alignment import Aligner, Alignment
-from .shares import Mix
+from .priors import PriorEstimate
+from .student import Student
 
 
 def report(
-    aligner: Aligner, alignment: Alignment, mix: Mix, proba: NDArray, by_student: bool
+    aligner: Aligner,
+    alignment: Alignment,
+    mix: PriorEstimate,
+    proba: NDArray,
+    student: Student | None,
 ) -> Step:
-    """`proba` holds the batch's calibrated probabilities, before the class shares weigh them."""
-    source = aligner.source
+    """`proba` holds the aligned network's probabilities, before the class priors weigh them.
+
+    A `student` is given where it answers in that network's place.
+    """
+    source, by_student, ceiling, agreement = aligner.source, student is not None, 1.0, 1.0
+    if student:
+        mix, own = student.mix, student.mix.recent[-len(proba) :]
+        # It is sure of whatever it has trained on, and may have swapped classes on the way. So
+        # only new rows show its confidence, and only the aligned network can second its labels.
+        ceiling = 1 - (student.risk or 0)
+        agreement = float(np.mean(own.argmax(axis=1) == proba[-len(own) :].argmax(axis=1)))
+        proba = own
     weights = {"class shares": float(mix.is_skewed), "self-training": float(by_student)}
     for site, strength in alignment.strengths.items():
         name = aligner.families[site].name
         weights[name] = max(weights.get(name, 0.0), 0.0 if by_student else strength)
-    confidence = reweighted(proba, mix.shares / mix.usual).max(axis=1)
+    confidence = reweighted(proba, mix.priors / mix.usual).max(axis=1)
     # Calibration holds as far as the source's labels taught it, and the images have not changed.
     risk = max(by_student, not source.is_labelled, *alignment.strengths.values(), 0) / WORTH
     worth = 1 / (1 / max(source.n_rows, WORTH) + risk)
-    accuracy, interval = estimate(float(confidence.mean()), worth, 0, 0, len(proba))
+    accuracy, (low, high) = estimate(
+        min(float(confidence.mean()), ceiling), worth, 0, 0, len(proba)
+    )
     used = [name for name, weight in weights.items() if weight > aligner.rules.min_strength]
     reason = f"adapted by {', '.join(used)}" if used else "no drift to speak of"
     advice = ""
@@ -39,7 +56,7 @@ def report(
         reason=reason,
         advice=advice,
         estimated_accuracy=accuracy,
-        accuracy_interval=interval,
-        class_shares=tuple(mix.shares.tolist()),
+        accuracy_interval=(min(low, agreement), high),
+        class_shares=tuple(mix.priors.tolist()),
         weights=weights,
     )

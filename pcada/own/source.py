@@ -23,7 +23,7 @@ class Source:
     ----------
     references : by site.
     present : the classes that the references describe.
-    shares : the mean of the calibrated probabilities.
+    priors : the mean of the calibrated probabilities.
     power : the inverse temperature that calibrates them.
     accuracy, confidence : on the sample, before calibration. With no labels they are equal.
     n_rows : in the sample. With none it is 0, and the accuracy is unknown.
@@ -31,7 +31,7 @@ class Source:
 
     references: dict[str, Reference]
     present: NDArray
-    shares: NDArray
+    priors: NDArray
     power: float = 1.0
     accuracy: float = 0.0
     confidence: float = 0.0
@@ -47,7 +47,7 @@ class Source:
 
         def measure(site: str, x: Tensor) -> Tensor:
             if site in by_site:
-                measured[site].append(by_site[site].measure(x))
+                measured[site].append(by_site[site].measure(by_site[site].encode(x)))
             return x
 
         logits = torch.cat([network(block, measure) for block in blocks(rows)])
@@ -68,9 +68,9 @@ class Source:
             site: Reference.of(family, torch.cat(measured[site]), members)
             for site, family in by_site.items()
         }
-        shares = (sharpened(proba, power).sum(axis=0) + 1) / sum(proba.shape)
+        priors = (sharpened(proba, power).sum(axis=0) + 1) / sum(proba.shape)
         return cls(
-            references, present, shares, power, accuracy, confidence, len(rows), labels is not None
+            references, present, priors, power, accuracy, confidence, len(rows), labels is not None
         )
 
     @classmethod

@@ -25,26 +25,31 @@ class Spectrum(Family):
 
     name = "spectrum"
 
-    def measure(self, x: Tensor) -> Tensor:
-        power = _transform(x.movedim(self.axis, 1).float()).square()
+    def encode(self, x: Tensor) -> Tensor:
+        return _transform(x.movedim(self.axis, 1).float())
+
+    def measure(self, coded: Tensor) -> Tensor:
+        power = coded.square()
         power[..., 0, 0] = 0  # the mean colour, which the moments follow
-        rows, columns = (_bands(side, x.device) for side in power.shape[2:])
-        bands = (rows / rows.sum(dim=0)).T @ power @ (columns / columns.sum(dim=0))
+        rows, columns = (_bands(side, coded.device) for side in power.shape[2:])
+        bands = (rows / rows.sum(dim=0)).T @ (power @ (columns / columns.sum(dim=0)))
         floor = POWER_FLOOR * power.mean(dim=(1, 2, 3), keepdim=True) + 1e-12
         return (bands + floor).log().flatten(1) / 2
 
-    def locate(self, seen: Tensor, expected: Tensor, strength: Tensor, rules: Settings) -> Tensor:
+    def locate(self, seen: Tensor, expected: Tensor, strength: float, rules: Settings) -> Tensor:
         return (strength * (expected - seen)).clamp(max=log(rules.max_gain))
 
-    def undo(self, x: Tensor, state: Tensor) -> Tensor:
-        images = x.movedim(self.axis, 1).float()
-        rows, columns = (_bands(side, x.device) for side in images.shape[2:])
+    def decode(self, coded: Tensor, state: Tensor, like: Tensor) -> Tensor:
+        rows, columns = (_bands(side, coded.device) for side in coded.shape[2:])
         gains = (rows @ state.float().view(-1, N_BANDS, N_BANDS) @ columns.T).exp()
         gains[:, 0, 0] = 1
-        restored = _transform(_transform(images) * gains, inverse=True).movedim(1, self.axis)
-        if not x.is_floating_point():
-            restored = restored.round().clamp(torch.iinfo(x.dtype).min, torch.iinfo(x.dtype).max)
-        return torch.empty_like(x).copy_(restored)
+        restored = _transform(coded * gains, inverse=True).movedim(1, self.axis)
+        if not like.is_floating_point():
+            limits = torch.iinfo(like.dtype)
+            restored = restored.round().clamp(limits.min, limits.max)
+        if restored.stride() == like.stride():
+            return restored.to(like.dtype)
+        return torch.empty_like(like).copy_(restored)
 
 
 def colour_axis(x: Tensor) -> int | None:

@@ -1,4 +1,4 @@
-"""A follower as a JSON description and a set of tensors, neither of which holds code."""
+"""An adaptation state as a JSON description and a set of tensors, neither of which holds code."""
 
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
@@ -9,25 +9,28 @@ from torch import Tensor, nn
 
 from .alignment import Aligner, Alignment
 from .family import Reference
-from .follower import Follower
 from .moments import Moments, TokenMoments
 from .network import Tapped
+from .priors import PriorEstimate
 from .settings import Settings
-from .shares import Mix
 from .source import Source
 from .spectrum import Spectrum
+from .state import AdaptationState
 from .student import Student
 
 KINDS = {
     kind.__name__: kind
     for kind in (
-        *(Follower, Aligner, Alignment, Source, Reference),
-        *(Moments, TokenMoments, Spectrum, Settings, Mix, Student),
+        *(AdaptationState, Aligner, Alignment, Source, Reference),
+        *(Moments, TokenMoments, Spectrum, Settings, PriorEstimate, Student),
     )
 }
+# What earlier files call some kinds and fields, and the settings of theirs that are gone.
+RENAMED = {"Follower": "AdaptationState", "Mix": "PriorEstimate", "shares": "priors"}
+RETIRED = {"firmness", "glance", "glance_evidence"}
 
 
-def pack(follower: Follower) -> tuple[Any, dict[str, Tensor]]:
+def pack(state: AdaptationState) -> tuple[Any, dict[str, Tensor]]:
     tensors: dict[str, Tensor] = {}
 
     def keep(tensor: Tensor) -> str:
@@ -50,12 +53,12 @@ def pack(follower: Follower) -> tuple[Any, dict[str, Tensor]]:
             return [type(value).__name__, parts]
         return value
 
-    return describe(replace(follower, latest=None)), tensors
+    return describe(replace(state, latest=None)), tensors
 
 
 def unpack(
     description: Any, tensors: dict[str, Tensor], module: nn.Module, device: torch.device
-) -> Follower:
+) -> AdaptationState:
     """The file's weights go into copies of `module`."""
 
     def build(value: Any) -> Any:
@@ -73,6 +76,9 @@ def unpack(
             network.channels_last = content["channels_last"]
             return network
         parts = {name: build(each) for name, each in content.items()}
-        return parts if kind == "dict" else KINDS[kind](**parts)
+        if kind == "dict":
+            return parts
+        kept = {RENAMED.get(name, name): parts[name] for name in parts.keys() - RETIRED}
+        return KINDS[RENAMED.get(kind, kind)](**kept)
 
     return build(description)

@@ -16,8 +16,8 @@ from ..pseudo_labels import balanced_labels
 from ..runtime import seeded
 from ..training import draw_offsets, shift
 from .network import Tapped, calibrated, max_rows
+from .priors import PriorEstimate
 from .settings import Settings
-from .shares import Mix
 from .source import Source
 from .spectrum import colour_axis
 
@@ -25,7 +25,7 @@ from .spectrum import colour_axis
 MIN_SCALE = 0.01
 
 
-def has_lost_its_clusters(source: Source, mix: Mix, rules: Settings) -> bool:
+def has_lost_its_clusters(source: Source, mix: PriorEstimate, rules: Settings) -> bool:
     """Whether a network that was nearly always right and sure is now significantly less sure.
 
     Self-training moves a boundary into the gap between clusters. Where classes overlap there is no
@@ -44,19 +44,25 @@ class Student:
     Attributes
     ----------
     waiting : the rows of small batches, until they fill a window.
-    answers : whether it has trained, and is surer of the latest rows than the aligned network.
+    answers : whether it generalises, and is surer of the latest rows than the aligned network.
+    risk, aligned_risk : running means of one minus the two networks' confidence, on rows that it
+        had not yet trained on. They are None until there are such rows.
     """
 
     network: Tapped
-    mix: Mix
+    mix: PriorEstimate
     waiting: Tensor
     is_trained: bool = False
     answers: bool = False
+    risk: float | None = None
+    aligned_risk: float | None = None
 
     # Smoothed labels leave it less sure than it is right.
     POWER: ClassVar[float] = 2.0
 
-    def after(self, rows: Tensor, aligned: Mix, rules: Settings, keys: tuple[int, ...]) -> Self:
+    def after(
+        self, rows: Tensor, aligned: PriorEstimate, rules: Settings, keys: tuple[int, ...]
+    ) -> Self:
         """`aligned` is what the aligned network, which never trains, makes of the stream."""
         mix = aligned
         if self.is_trained:
@@ -70,23 +76,45 @@ class Student:
                 now = now._taught(aligned, rules)
         n_rows = min(len(now.mix.recent), len(aligned.recent))
         is_surer = _is_surer(now.mix.recent[-n_rows:], aligned.recent[-n_rows:])
-        return replace(now, answers=now.is_trained and is_surer)
+        return replace(now, answers=now._generalises(rules) and is_surer)
 
-    def _taught(self, aligned: Mix, rules: Settings) -> Self:
+    def _generalises(self, rules: Settings) -> bool:
+        """Any network grows sure of the rows that it trains on, but only clusters carry that over.
+
+        The source cannot show this, since the network may have memorised it.
+        """
+        if self.risk is None or self.aligned_risk is None:
+            return False
+        return self.risk <= max(rules.max_risk, rules.max_risk_ratio * self.aligned_risk)
+
+    def _taught(self, aligned: PriorEstimate, rules: Settings) -> Self:
         rows = self.waiting[-min(len(aligned.recent), max_rows(self.waiting)) :]
         network, usual = deepcopy(self.network), torch.from_numpy(aligned.usual)
         logits, given = _take_statistics(network, rows), aligned.recent[-len(rows) :]
-        is_surer = self.is_trained and _is_surer(calibrated(logits, self.POWER), given)
+        held_out = calibrated(logits, self.POWER)
+        is_surer = self.is_trained and _is_surer(held_out, given)
         proba = calibrated(logits, 1) if is_surer else given
         # The surest rows go first, and carry the boundary toward those that have moved further.
         for done in range(rules.rounds):
-            labels = balanced_labels(torch.from_numpy(proba), usual, rules.firmness)
+            labels = balanced_labels(torch.from_numpy(proba), usual, rules.marginal_penalty)
             kept = _surest(torch.from_numpy(proba), labels, (done + 1) / rules.rounds)
             _train(network, rows, labels, kept, rules)
             logits = _take_statistics(network, rows)
             proba = calibrated(logits, 1)
-        mix = replace(Mix.start(aligned.usual), recent=calibrated(logits, self.POWER))
-        return type(self)(network, mix, rows[:0].clone(), is_trained=True)
+        mix = replace(PriorEstimate.start(aligned.usual), recent=calibrated(logits, self.POWER))
+        taught = type(self)(network, mix, rows[:0].clone(), is_trained=True)
+        if not self.is_trained:
+            return taught
+        risk, aligned_risk = (
+            _risk(self.risk, held_out, rules),
+            _risk(self.aligned_risk, given, rules),
+        )
+        return replace(taught, risk=risk, aligned_risk=aligned_risk)
+
+
+def _risk(past: float | None, proba: NDArray, rules: Settings) -> float:
+    latest = 1 - float(proba.max(axis=1).mean())
+    return latest if past is None else past + (latest - past) / rules.risk_memory
 
 
 def _is_surer(proba: NDArray, other: NDArray) -> bool:

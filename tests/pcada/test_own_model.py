@@ -1,4 +1,5 @@
 import copy
+import json
 import pickle
 from types import SimpleNamespace
 
@@ -13,6 +14,7 @@ import cdot
 import pcada
 from cdot.datasets import rotate_images
 from pcada.own import network as tapped
+from pcada.own.storage import RENAMED, unpack
 
 pytestmark = pytest.mark.filterwarnings("ignore::cdot.TrackingWarning")
 
@@ -101,8 +103,8 @@ def test_group_norm_is_aligned(data):
 def test_the_spectrum_of_a_blur_is_restored(model, data):
     X = data[0][LATER]
     blurred = ndimage.gaussian_filter(X, (0, 0, 1.5, 1.5))
-    follower = fitted(model, data, epochs=0).adapt(blurred).model_
-    spectrum, state = follower.aligner.families[""], follower.alignment.states[""]
+    adapted = fitted(model, data, epochs=0).adapt(blurred).model_
+    spectrum, state = adapted.aligner.families[""], adapted.alignment.states[""]
     restored = spectrum.undo(torch.tensor(blurred), state).numpy()
     assert np.square(restored - X).mean() < np.square(blurred - X).mean() / 2
 
@@ -146,6 +148,27 @@ def test_classes_that_overlap_are_not_self_trained(model, data):
     adapter = fitted(model, (X, noisy))
     turn(adapter, data, [10, 20])
     assert not any(step.weights["self-training"] for step in adapter.history_)
+
+
+def test_a_student_that_does_not_generalise_never_answers(model, data):
+    X = data[0][:192]
+    noisy = (X + np.random.default_rng(0).normal(0, 0.9, X.shape)).astype(np.float32)
+    adapter = fitted(model, data)
+    for batch in np.split(noisy, 3):
+        adapter.adapt(batch)
+    assert adapter.model_.student.risk > 0.1
+    assert not any(step.weights["self-training"] for step in adapter.history_)
+
+
+def test_a_file_with_the_earlier_names_loads(adapter, model, data, tmp_path):
+    X = fog(data[0][LATER])
+    adapter.adapt(X[:32]).save(tmp_path / "saved")
+    header, tensors = pcada.storage.read(tmp_path / "saved", "model")
+    text = json.dumps(header["follower"]).replace('"steps"', '"glance": 16, "steps"')
+    for old, new in RENAMED.items():
+        text = text.replace(f'"{new}"', f'"{old}"')
+    state = unpack(json.loads(text), tensors, model, torch.device("cpu"))
+    np.testing.assert_allclose(state.logits(torch.tensor(X)), adapter.transform(X), atol=1e-4)
 
 
 def test_the_users_module_is_never_changed(model, data):
@@ -194,7 +217,7 @@ def test_predict_reuses_the_pass_of_adapt(model, data, monkeypatch):
     )
     batch = X[128:]
     before = adapter.adapt(batch).predict(batch)
-    assert sum(sizes) < 1.5 * len(batch)
+    assert sizes == [len(batch)]
     batch[:] = batch[::-1].copy()
     assert np.mean(adapter.predict(batch) == before[::-1]) > 0.99
 

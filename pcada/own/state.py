@@ -4,6 +4,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -12,19 +13,19 @@ from ..estimator import Step
 from .adapted import Adapted
 from .alignment import Aligner, Alignment
 from .network import blocks, calibrated
+from .priors import PriorEstimate
 from .report import report
-from .shares import Mix
 from .student import Student, has_lost_its_clusters
 
 
 @dataclass(frozen=True)
-class Follower:
+class AdaptationState:
     """A step makes a new one, so a step that fails changes nothing.
 
     Attributes
     ----------
     like : no rows, of the shape and type that the model takes.
-    mix : the aligned network's latest outputs, and the class shares that they show.
+    mix : the aligned network's latest outputs, and the class priors that they show.
     student : there is one only while the aligned network has lost its clusters.
     latest : the last batch and its logits, which `predict` reuses. It is not saved.
     """
@@ -32,13 +33,15 @@ class Follower:
     aligner: Aligner
     like: Tensor
     alignment: Alignment
-    mix: Mix
+    mix: PriorEstimate
     student: Student | None = None
     latest: tuple[Tensor, Tensor] | None = field(default=None, repr=False)
 
     @classmethod
     def start(cls, aligner: Aligner, rows: Tensor) -> Self:
-        return cls(aligner, rows[:0].cpu().clone(), Alignment(), Mix.start(aligner.source.shares))
+        return cls(
+            aligner, rows[:0].cpu().clone(), Alignment(), PriorEstimate.start(aligner.source.priors)
+        )
 
     @property
     def device(self) -> torch.device:
@@ -71,15 +74,15 @@ class Follower:
         strength = max(now.alignment.strengths.values(), default=0)
         has_drifted = self.student is not None or strength > rules.min_strength
         if rules.steps and has_drifted and has_lost_its_clusters(source, mix, rules):
-            student = self.student or Student(self.aligner.network, Mix.start(mix.usual), self.like)
+            student = self.student or Student(
+                self.aligner.network, PriorEstimate.start(mix.usual), self.like
+            )
             student = student.after(rows, mix, rules, keys)
         now = replace(now, student=student)
-        by_student = student is not None and student.answers
-        if student and by_student:
-            mix, proba = student.mix, student.mix.recent[-len(rows) :]
-        elif len(rows) == len(batch):
+        answering = student if student and student.answers else None
+        if not answering and len(rows) == len(batch):
             now = replace(now, latest=(batch, source.power * logits.cpu() + mix.bias))
-        return now, report(self.aligner, now.alignment, mix, proba, by_student)
+        return now, report(self.aligner, now.alignment, mix, proba, answering)
 
     def located(self, batch: Tensor) -> Self:
         """Aligned to this batch alone."""
@@ -87,27 +90,25 @@ class Follower:
         return replace(fresh._aligned(batch[:: len(blocks(batch))])[0], student=self.student)
 
     def _aligned(self, rows: Tensor) -> tuple[Self, Tensor]:
-        """Aligning a skewed batch to the usual classes would erase it, so its mix comes first."""
-        aligner, shares = self.aligner, self.mix.usual
-        if self._may_be_skewed(rows):
-            logits = aligner.follow(self.alignment, rows, None)[1]
-            shares = self.mix.after(self._calibrated(logits), aligner.rules).shares
-        alignment, logits = aligner.follow(self.alignment, rows, shares)
-        mix = self.mix.after(self._calibrated(logits), aligner.rules)
+        """One pass, which allows for a skew that only its own outputs can measure."""
+        aligner, rules, past = self.aligner, self.aligner.rules, self.alignment
+        skew = rules.expected_skew if self.mix.is_skewed else rules.possible_skew
+        alignment, logits = aligner.align(past, rows, self.mix.usual, skew)
+        mix = self.mix.after(self._calibrated(logits), rules)
+        if not past.n_rows:
+            # The first batch has no past to lean on, so it is aligned again to its own priors.
+            alignment, logits = aligner.align(past, rows, mix.priors, 0)
+            mix = self.mix.after(self._calibrated(logits), rules)
+        alignment = aligner.with_priors(past, alignment, mix.priors)
         return replace(self, alignment=alignment, mix=mix, latest=None), logits
-
-    def _may_be_skewed(self, rows: Tensor) -> bool:
-        """A glance at a few rows spares most batches of a balanced stream a second pass."""
-        rules = self.aligner.rules
-        if self.mix.is_skewed or len(rows) <= rules.glance:
-            return True
-        few = rows[torch.linspace(0, len(rows) - 1, rules.glance).long()]
-        proba = self._calibrated(self.aligner.logits(few, self.alignment.states))
-        return Mix.start(self.mix.usual).after(proba, rules).evidence > rules.glance_evidence
 
     def _calibrated(self, logits: Tensor) -> NDArray:
         return calibrated(logits, self.aligner.source.power)
 
 
 def _is_same(rows: Tensor, others: Tensor) -> bool:
-    return (rows.device, rows.dtype) == (others.device, others.dtype) and rows.equal(others)
+    if (rows.device, rows.dtype) != (others.device, others.dtype):
+        return False
+    if rows.is_cpu and rows.dtype == torch.float32:
+        return np.array_equal(rows.numpy(), others.numpy())  # several times as fast
+    return rows.equal(others)
