@@ -51,7 +51,7 @@ def network(norm: str, n_channels: int = 3, n_classes: int = 10) -> nn.Module:
 
 
 def camera_stream(X: NDArray, y: NDArray, name: str, seed: int) -> Batches:
-    """No image comes twice. A skewed batch draws its class shares from a Dirichlet(0.1)."""
+    """No image comes twice. A skewed batch draws its class priors from a Dirichlet(0.1)."""
     course, is_skewed, size = STREAMS[name]
     rng, unused, batches = np.random.default_rng(seed), np.ones(len(y)), []
     for fault in CAMERA_FAULTS:
@@ -101,9 +101,14 @@ def camera(folder: Path, part: str, seed: int) -> None:
 
 
 def speed(title: str, labellers: dict[str, Callable], batches: Batches) -> None:
-    """The two take turns at each batch, so that other work on the machine slows both alike."""
+    """The two take turns at each batch, so that other work on the machine slows both alike.
+
+    The first batch is not timed: it holds each method's set-up, and seconds of torch's imports.
+    """
     seconds = dict.fromkeys(("TENT", "DriftAdapter"), 0.0)
-    for X, _ in batches:
+    for name in seconds:
+        labellers[name](batches[0][0])
+    for X, _ in batches[1:]:
         for name in seconds:
             start = time.process_time()
             labellers[name](X)
