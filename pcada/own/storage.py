@@ -79,6 +79,6 @@ def unpack(
         if kind == "dict":
             return parts
         kept = {RENAMED.get(name, name): parts[name] for name in parts.keys() - RETIRED}
-        return KINDS[RENAMED.get(kind, kind)](**kept)
+        return KINDS[RENAMED.get(kind) or kind](**kept)
 
     return build(description)
