@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from filelock import FileLock, Timeout
-
 LOCK_WAIT_SECONDS = 10
 
 
@@ -45,6 +43,8 @@ def locked(path: str | os.PathLike | None) -> Iterator[None]:
     if path is None:
         yield
         return
+    from filelock import FileLock, Timeout  # it imports asyncio, which slows start-up
+
     real = Path(path).resolve()
     lock = FileLock(real.with_name(f".{real.name}.lock"))
     try:

@@ -5,6 +5,9 @@ Each imports its libraries inside `run`, so that `cdot --help` answers at once.
 """
 
 import argparse
+import atexit
+import gc
+import importlib
 import sys
 from collections.abc import Sequence
 
@@ -25,6 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.print_help()
         return 0
     try:
+        if argv is None:  # the process is ours
+            _load_libraries()
         return COMMANDS[args.command].run(args) or 0
     except USER_ERRORS as error:
         if args.traceback:
@@ -34,6 +39,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print(f"cdot {args.command}: interrupted", file=sys.stderr)
         return 130
+
+
+def _load_libraries() -> None:
+    """Import what every command needs, and keep the garbage collector from scanning it.
+
+    Those scans, during the imports and again at exit, take a fifth of a small run's time.
+    """
+    gc.disable()
+    try:
+        importlib.import_module("cdot.tracking")
+    finally:
+        gc.freeze()
+        gc.enable()
+    atexit.register(gc.freeze)
 
 
 def _build_parser() -> argparse.ArgumentParser:
