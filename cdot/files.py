@@ -1,18 +1,58 @@
-"""Writing a file whole or not at all, and one process at a time."""
+"""What all saved files share: atomic writes, locks, and the errors for an unreadable file."""
 
 import os
 import uuid
+import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 LOCK_WAIT_SECONDS = 10
+# What parsing a truncated, damaged or foreign file may raise.
+DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    LookupError,
+    NotImplementedError,
+    OSError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
+
+
+class NewerFormatError(ValueError):
+    """A file was saved by a later release."""
+
+
+def check_format(path: Any, version: int, latest: int, package: str = "cdot") -> None:
+    """Refuse a file whose header gives a format `version` above the `latest` that is known."""
+    if version > latest:
+        raise NewerFormatError(
+            f"{path} was saved in format {version} by a newer {package}, and this one reads up to "
+            f"format {latest}. Upgrade {package} to open it."
+        )
+
+
+@contextmanager
+def parsing(path: Any, what: str, errors: tuple[type[Exception], ...] = DAMAGE) -> Iterator[None]:
+    """Turn any of `errors` in the block into a ValueError: `path` is not a readable `what`."""
+    try:
+        yield
+    except NewerFormatError:
+        raise
+    except errors as error:
+        raise ValueError(
+            f"{path} is not a {what}, or it is truncated or damaged ({error})."
+        ) from error
 
 
 @contextmanager
 def replacing(path: str | os.PathLike) -> Iterator[BinaryIO]:
-    """Open a draft that takes the place of `path` in one move, if the block ends without error."""
+    """Open a temporary file that replaces `path` atomically, if the block ends without error."""
     real = Path(path).resolve()
     draft = real.with_name(f".cdot-{uuid.uuid4().hex}.tmp")
     try:
@@ -35,7 +75,7 @@ def replacing(path: str | os.PathLike) -> Iterator[BinaryIO]:
 
 @contextmanager
 def locked(path: str | os.PathLike | None) -> Iterator[None]:
-    """Keep other runs from `path`, by any of its symbolic links, for the block. None locks nothing.
+    """Lock `path` against other processes, under any of its symbolic links. None locks nothing.
 
     The lock is on a hidden file beside it, since `replacing` swaps the file itself. The system
     lifts it when its process ends, even by a kill. A missing folder is made, so check that first.

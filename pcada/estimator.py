@@ -36,7 +36,7 @@ Limits = dict[str, tuple[type, float, float | None]]
 class Step(StepReport):
     """What one call of `adapt` did, with the method's own measurements in `figures`.
 
-    The deep methods estimate no accuracy, drift or class shares, so those keep their defaults.
+    A field that the method does not estimate, such as `column_drift`, keeps its default.
     """
 
     figures: dict[str, Any] = field(default_factory=dict, hash=False)
@@ -128,21 +128,23 @@ class SourceOnly(ClassifierMixin, TransformerMixin, BaseEstimator):
         parameters = self.get_params(deep=False)
         if isinstance(self.backbone, nn.Module):
             parameters["backbone"] = None
-        header = {
-            "method": type(self).__name__,
-            "parameters": parameters,
-            "layout": asdict(self._layout),
-            "classes": self.classes_.tolist(),
-            "class_type": self.classes_.dtype.str,
-            "seed": self._seed,
-            "history": [asdict(step) for step in self.history_],
-        }
+        header = self._header(parameters) | {"layout": asdict(self._layout)}
         storage.write(path, "model", header, self.model_.state_dict())
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = True
         return tags
+
+    def _header(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        return {
+            "method": type(self).__name__,
+            "parameters": parameters,
+            "classes": self.classes_.tolist(),
+            "class_type": self.classes_.dtype.str,
+            "seed": self._seed,
+            "history": [asdict(step) for step in self.history_],
+        }
 
     def _build(self, network: Network) -> Any:
         return Model(network)
@@ -219,10 +221,10 @@ class SourceOnly(ClassifierMixin, TransformerMixin, BaseEstimator):
 
 
 class Locating(SourceOnly):
-    """A method whose predictions depend on where in the stream it believes itself to be."""
+    """A method whose predictions depend on its estimate of the current domain."""
 
     def locate(self, X: ArrayLike) -> Self:
-        """Take the bearings of the domain that `X` comes from, and learn nothing."""
+        """Estimate the drift of the domain that `X` comes from, and change no weight."""
         batch = self._read(X, "X")
         if len(batch) >= MIN_BATCH_ROWS:
             with seeded(self.model_.network.device, self._seed):

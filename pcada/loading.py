@@ -13,13 +13,15 @@ from .estimator import SourceOnly, Step
 from .inputs import Layout
 from .meta.estimator import EAML, PCAda
 from .networks import Network
-from .own.storage import unpack
+from .own.storage import STATE_KEY, unpack
 from .runtime import choose_device, seeded, torch_defaults
 
 METHODS: dict[str, type[SourceOnly]] = {
     method.__name__: method
     for method in (SourceOnly, SelfTraining, DANN, JAN, GDAMF, EAML, PCAda, DriftAdapter)
 }
+# What earlier files call some of a step's figures.
+RENAMED_FIGURES = {"doubt": "divergence"}
 
 
 def load(
@@ -45,21 +47,27 @@ def load(
     classes = np.array(header["classes"], dtype=header["class_type"])
     history = [_step(position, saved) for position, saved in enumerate(header["history"])]
     chosen = choose_device(device)
-    if "follower" in header:
+    if STATE_KEY in header:
         if not isinstance(model, nn.Module):
-            raise ValueError(f"{path} was built on your own model: pass one like it as model=.")
+            raise ValueError(
+                f"{path} was built on your own model. Pass a module of the same "
+                "architecture as model=."
+            )
         try:
             with torch_defaults():
-                state = unpack(header["follower"], tensors, model, chosen)
+                state = unpack(header[STATE_KEY], tensors, model, chosen)
         except RuntimeError as error:
             raise ValueError(f"The weights in {path} do not fit the model: {error}") from error
         adapter = DriftAdapter(**parameters | {"model": model})
         return adapter._take(state, classes, header["seed"], history, header["columns"])
     if model is not None:
-        raise ValueError(f"{path} was not built with model=, so leave that out.")
+        raise ValueError(f"{path} holds its own network. Load it without model=.")
     if parameters["backbone"] is None:
         if backbone is None:
-            raise ValueError(f"{path} was built on your own module: pass one as backbone=.")
+            raise ValueError(
+                f"{path} was built on your own backbone. Pass a module of the same "
+                "architecture as backbone=."
+            )
         parameters["backbone"] = backbone
     estimator = METHODS[header["method"]](**parameters)
     layout = Layout(**header["layout"] | {"shape": tuple(header["layout"]["shape"])})
@@ -77,5 +85,8 @@ def _step(position: int, saved: dict[str, Any]) -> Step:
     """JSON has no tuples, and format 1 did not number its steps."""
     fields: dict[str, Any] = {
         name: tuple(item) if isinstance(item, list) else item for name, item in saved.items()
+    }
+    fields["figures"] = {
+        RENAMED_FIGURES.get(name, name): value for name, value in fields["figures"].items()
     }
     return replace(Step(**fields), step=position)

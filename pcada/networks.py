@@ -8,6 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from cdot.tracking.sampling import winsorised
+
 from .runtime import has_bfloat16
 
 LENET_SIDE, LARGEST_SIDE_FOR_LENET = 28, 48
@@ -43,14 +45,11 @@ class Scaler(nn.Module):
         self.register_buffer("spread", torch.ones(per_channel, dtype=dtype))
 
     def fit(self, source: Tensor) -> None:
-        rows = source[:: 1 + source.numel() // 2**23].double().transpose(0, 1).flatten(1)
-        spread, mean = torch.std_mean(rows, dim=1)
+        rows = source[:: 1 + source.numel() // 2**23].double()
         if source.ndim == 2:
-            # One wild row must not squeeze all the others together.
-            middle = rows.median(dim=1, keepdim=True).values
-            reach = 5 * (rows - middle).abs().quantile(0.95, dim=1, keepdim=True)
-            reach = reach.where(reach > 0, torch.inf)
-            spread, mean = torch.std_mean(rows.clamp(middle - reach, middle + reach), dim=1)
+            # One outlier must not squeeze all the other rows together.
+            rows = torch.from_numpy(winsorised(rows.cpu().numpy()))
+        spread, mean = torch.std_mean(rows.transpose(0, 1).flatten(1), dim=1)
         self.mean.copy_(mean.view_as(self.mean))
         self.spread.copy_(spread.where(spread > 1e-12 * mean.abs(), 1).view_as(self.spread))
 

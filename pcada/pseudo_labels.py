@@ -17,10 +17,10 @@ BALANCE_REG = 0.1
 MIN_STEPS_AN_EPOCH = 5
 
 
-def doubt(probabilities: Tensor) -> float:
+def target_divergence(probabilities: Tensor) -> float:
     """How unlike its training targets the network's outputs are, from 0 to about 1.
 
-    It is the mean divergence from the smoothed label of the top class. Outputs that are too sure
+    It is the mean KL divergence from the smoothed label of the top class. Outputs that are too sure
     count as well as unsure ones, since a ReLU network grows surer far from its data.
     """
     n_classes = probabilities.shape[1]
@@ -35,10 +35,13 @@ def predicted_shares(probabilities: Tensor) -> Tensor:
     return probabilities.argmax(dim=1).bincount(minlength=n_classes) / n_rows
 
 
-def balanced_labels(probabilities: Tensor, shares: Tensor, firmness: float | None = None) -> Tensor:
+def balanced_labels(
+    probabilities: Tensor, shares: Tensor, marginal_penalty: float | None = None
+) -> Tensor:
     """The likeliest labels that give each class its share: a transport of rows to classes.
 
-    With `firmness`, the shares are held only by a KL penalty of that weight.
+    `probabilities` is (rows, classes), and the cost is their negative logarithm (Asano et al.
+    2020). With `marginal_penalty`, the class priors are held only by a KL penalty of that weight.
     """
     cost = -probabilities.double().clamp(min=1e-9).log().numpy()
     weights = shares.double().numpy() + 1e-9
@@ -47,7 +50,7 @@ def balanced_labels(probabilities: Tensor, shares: Tensor, firmness: float | Non
         reg=BALANCE_REG,
         target_weights=weights / weights.sum(),
         tol=1e-2,
-        unbalanced=None if firmness is None else (inf, firmness),
+        unbalanced=None if marginal_penalty is None else (inf, marginal_penalty),
     ).plan
     return torch.from_numpy(plan.argmax(axis=1))
 

@@ -1,19 +1,20 @@
 """Summaries that stand in for rows which may not be kept."""
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from cdot.tracking.sampling import is_inlier
 
 
 def subsample(rows: Tensor, limit: int) -> Tensor:
     return rows if len(rows) <= limit else rows[torch.randperm(len(rows))[:limit]]
 
 
-def is_typical(rows: Tensor) -> Tensor:
-    """False for the few rows of a table, up to one in a hundred, that lie far beyond the rest."""
-    if len(rows) < 3:
-        return torch.ones(len(rows), dtype=torch.bool)
-    distances = (rows - rows.median(dim=0).values).norm(dim=1)
-    return distances <= 3 * distances.kthvalue(len(rows) - 1 - len(rows) // 100).values
+def inliers(rows: Tensor) -> Tensor:
+    """A mask of a table's inliers. There is one centre for all classes, so at most 1% are not."""
+    points = (rows - rows.median(dim=0).values).double().numpy()
+    return torch.from_numpy(is_inlier(points, np.zeros((1, points.shape[1])), quantile=0.99))
 
 
 def principal_axes(centred: Tensor, rank: int) -> Tensor:

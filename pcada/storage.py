@@ -10,33 +10,36 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from cdot.files import replacing
+from cdot.files import check_format, parsing, replacing
 
 FORMAT = 2
+# The tensors that have another name in a file.
+SAVED_AS = {"source_divergence": "usual_doubt"}
 PathLike = str | os.PathLike[str]
 
 
 def write(path: PathLike, kind: str, header: dict[str, Any], tensors: dict[str, Tensor]) -> None:
-    """Replace the file in one move, so that an interruption leaves the old one whole."""
+    """Replace the file atomically, so that an interruption leaves the old one whole."""
     text = json.dumps({"format": FORMAT, "kind": kind, **header}, default=_plain)
-    copies = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
+    copies = {
+        SAVED_AS.get(name, name): tensor.detach().cpu().contiguous().clone()
+        for name, tensor in tensors.items()
+    }
     with replacing(Path(path).expanduser()) as file:
         file.write(save(copies, {"pcada": text}))
 
 
 def read(path: PathLike, kind: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    try:
+    with parsing(path, f"pcada {kind}", (SafetensorError, json.JSONDecodeError)):
         with safe_open(Path(path).expanduser(), framework="pt") as file:
             text = (file.metadata() or {}).get("pcada", "{}")
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         header = json.loads(text)
-    except (SafetensorError, json.JSONDecodeError) as error:
-        raise ValueError(f"{path} is damaged, or is not a pcada {kind}: {error}") from error
-    if header.get("format", FORMAT) > FORMAT:
-        raise ValueError(f"{path} was saved by a newer pcada. Upgrade to read it.")
+    check_format(path, header.get("format", FORMAT), FORMAT, "pcada")
     if header.get("kind") != kind:
         raise ValueError(f"{path} is not a pcada {kind}.")
-    return header, tensors
+    names = {saved: name for name, saved in SAVED_AS.items()}
+    return header, {names.get(name, name): tensor for name, tensor in tensors.items()}
 
 
 def restore(module: nn.Module, tensors: dict[str, Tensor]) -> None:

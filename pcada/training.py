@@ -43,7 +43,7 @@ def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
     parameters = optimiser.param_groups[0]["params"]
     loss.backward(inputs=parameters)
     if isinstance(optimiser, torch.optim.SGD):
-        # Adam bounds its own steps. One wild step of SGD can ruin a deep backbone.
+        # Adam bounds its own steps. One very large step of SGD can ruin a deep backbone.
         nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT, foreach=True)
     optimiser.step()
     optimiser.zero_grad()

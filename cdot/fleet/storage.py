@@ -15,11 +15,10 @@ from zipfile import ZipFile, ZipInfo
 
 import numpy as np
 
-from ..files import replacing
+from ..files import check_format, parsing, replacing
 from ..tracking import CDOT, Settings
-from ..tracking.estimator import CODE
-from ..tracking.storage import _DAMAGE, FLEET_HEADER, first_entry_is
-from .standing import Standing
+from ..tracking.storage import CODE, FLEET_HEADER, check_code, first_entry_is
+from .status import DeviceStatus
 from .tracks import Tracks
 
 FORMAT = 1
@@ -37,7 +36,7 @@ def _starts_with_entry(path: str | os.PathLike, name: str) -> bool:
 
 
 def write(path: str | os.PathLike, tracks: Tracks) -> None:
-    names = sorted(tracks.standings)
+    names = sorted(tracks.statuses)
     parameters = tracks.template.get_params(deep=False)
     header = {
         "cdot_fleet_format": FORMAT,
@@ -46,7 +45,7 @@ def write(path: str | os.PathLike, tracks: Tracks) -> None:
         "parameters": parameters,
         "options": tracks.options,
         "source_classes": tracks.source_classes,
-        "devices": [[name, asdict(tracks.standings[name])] for name in names],
+        "devices": [[name, asdict(tracks.statuses[name])] for name in names],
     }
     with replacing(path) as file, ZipFile(file, "w") as archive:
         archive.writestr(ZipInfo(HEADER), json.dumps(header, default=_plain))
@@ -60,27 +59,12 @@ def read(path: str | os.PathLike, classifier: Any = None, transformer: Any = Non
     code = {"classifier": classifier, "transformer": transformer}
     if _starts_with_entry(path, "header.npy"):
         raise ValueError(f"{path} holds one model, and cannot become a fleet. Use another file.")
-    with Path(path).open("rb") as file:
-        try:
-            archive = ZipFile(file)
-            header = json.loads(archive.read(HEADER))
-            is_known = (version := header["cdot_fleet_format"]) <= FORMAT
-            tracks = _restored(archive, header, code) if is_known else None
-        except _DAMAGE as error:
-            raise ValueError(
-                f"{path} is not a saved fleet, or it is truncated or damaged ({error})."
-            ) from error
-    if tracks is None:
-        raise ValueError(
-            f"{path} was saved in fleet format {version} by a newer cdot. This one reads up to "
-            f"format {FORMAT}: upgrade it."
-        )
-    if header["code"] != [name for name in CODE if code[name] is not None]:
-        needed = " and ".join(f"{name}=" for name in header["code"]) or "neither"
-        raise ValueError(
-            f"{path} holds no classifier or transformer of yours, so Fleet.load must be given "
-            f"those that it had. It needs {needed}."
-        )
+    with Path(path).open("rb") as file, parsing(path, "saved fleet"):
+        archive = ZipFile(file)
+        header = json.loads(archive.read(HEADER))
+        check_format(path, header["cdot_fleet_format"], FORMAT)
+        tracks = _restored(archive, header, code)
+    check_code(path, header["code"], code)
     return tracks
 
 
@@ -92,8 +76,8 @@ def _restored(archive: ZipFile, header: dict[str, Any], code: dict[str, Any]) ->
     source = archive.read(SOURCE) if header["source_classes"] else None
     template = CDOT(**parameters, **code)
     tracks = Tracks(header["by"], template, source, header["source_classes"], header["options"])
-    for position, (name, standing) in enumerate(header["devices"]):
-        tracks.standings[name] = Standing(**standing)
+    for position, (name, status) in enumerate(header["devices"]):
+        tracks.statuses[name] = DeviceStatus(**status)
         tracks.saved[name] = archive.read(f"devices/{position}")
     return tracks
 

@@ -7,7 +7,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 
 
 def representative_rows(points: NDArray, interest: NDArray, n: int, seed: int) -> NDArray:
-    """The row at the heart of each of `n` clusters, the heaviest cluster first."""
+    """The row nearest the centre of each of `n` k-means clusters, weighted by `interest`."""
     n = min(n, len(points))
     n_clusters = min(n, len(np.unique(points, axis=0)))
     clusters = KMeans(n_clusters, random_state=seed).fit(points, sample_weight=interest)

@@ -1,8 +1,8 @@
 """The estimator's parameters, and the way from a user's `X` to rows of numbers."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,50 +23,36 @@ MIN_MAX_ROWS = 10
 _NUMBERS: dict[str, Any] = {"dtype": (np.float64, np.float32), "ensure_all_finite": False}
 
 
+@dataclass(eq=False, repr=False)
 class Parameters(BaseEstimator):
-    """See `CDOT`."""
+    """The parameters of `CDOT`, which documents them, and the input checks that they govern."""
 
-    _categories: list[list | None]
+    preset: str = "auto"
+    _: KW_ONLY
+    reg: float | None = None
+    class_reg: float | None = None
+    time_reg: float | None = None
+    cost: str = "sequential"
+    classifier: Any = None
+    transformer: Any = None
+    drifting: Any = None
+    max_rows: int = 5000
+    label_reach: int = 5
+    device: str | None = None
+    random_state: Any = 0
+    settings: Settings | None = None
 
-    def __init__(
-        self,
-        preset: str = "auto",
-        *,
-        reg: float | None = None,
-        class_reg: float | None = None,
-        time_reg: float | None = None,
-        cost: str = "sequential",
-        classifier: Any = None,
-        transformer: Any = None,
-        drifting: Any = None,
-        max_rows: int = 5000,
-        label_reach: int = 5,
-        device: str | None = None,
-        random_state: Any = 0,
-        settings: Settings | None = None,
-    ) -> None:
-        self.preset = preset
-        self.reg = reg
-        self.class_reg = class_reg
-        self.time_reg = time_reg
-        self.cost = cost
-        self.classifier = classifier
-        self.transformer = transformer
-        self.drifting = drifting
-        self.max_rows = max_rows
-        self.label_reach = label_reach
-        self.device = device
-        self.random_state = random_state
-        self.settings = settings
+    if TYPE_CHECKING:
+        _categories: list[list | None] = field(init=False)
 
     def _check_parameters(self) -> None:
         for name, choices in (("preset", tuple(PRESETS)), ("cost", ("sequential", "static"))):
             if getattr(self, name) not in choices:
                 raise ValueError(f"{name} must be one of {choices}, not {getattr(self, name)!r}.")
         if self.cost == "static" and self.preset != "paper":
-            raise ValueError('cost="static" is a variant of preset="paper" only.')
+            raise ValueError('cost="static" needs preset="paper".')
         if self.preset == "paper" and not (self.drifting is None and self.settings is None):
-            raise ValueError('drifting and settings are for the default, not for preset="paper".')
+            raise ValueError('drifting= and settings= are for the default preset, not for "paper".')
         if not isinstance(self.settings, Settings | None):
             raise ValueError(f"settings must be a cdot.tracking.Settings; got {self.settings!r}.")
         for name, least in (("max_rows", MIN_MAX_ROWS), ("label_reach", 1)):
@@ -118,7 +104,7 @@ class Parameters(BaseEstimator):
         elif not reset and np.shape(X)[1:] != (len(self._categories),):
             raise ValueError(
                 f"The transformer gave the shape {np.shape(X)} for {what}, "
-                f"and {len(self._categories)} columns for the source."
+                f"but it gave {len(self._categories)} columns for the source."
             )
         if table is not None:
             X = as_pandas(table)
@@ -128,14 +114,15 @@ class Parameters(BaseEstimator):
             if all(isinstance(each, np.dtype) and each.kind == "f" for each in X.dtypes):
                 X = X.to_numpy()
         elif not reset and any(each is not None for each in self._categories):
-            raise ValueError(f"The source has categories, so {what} must be a data frame too.")
+            raise ValueError(f"The source has categorical columns, so {what} must be a data frame.")
         values = check_array(X, **_NUMBERS)
         if reset and table is None:
             self._categories = [None] * values.shape[1]
         if self.preset == "paper" and self._is_category.any():
             name = (names or [])[self._is_category.argmax()]
             raise ValueError(
-                f'Column {name!r} of {what} is not numeric, as preset="paper" needs. Encode it.'
+                f'Column {name!r} of {what} is not numeric, and preset="paper" takes only numbers. '
+                "Encode the column, or use the default preset."
             )
         inputs.require_finite(values, names, what, allow_missing=self.preset != "paper")
         return Rows(values, table)

@@ -160,8 +160,8 @@ class Ensemble:
         return self.encoded_proba(self.encoding(rows.values))
 
     def encoded_proba(self, features: NDArray) -> NDArray:
-        parts = zip(self.blend, self.members, strict=True)
-        return np.sum([weight * member.proba(features) for weight, member in parts if weight], 0)
+        terms = zip(self.blend, self.members, strict=True)
+        return np.sum([weight * member.proba(features) for weight, member in terms if weight], 0)
 
     def margins(self, values: NDArray, labels: NDArray) -> NDArray:
         """How far the logistic model puts each row on its label's side of the boundaries."""
@@ -170,7 +170,7 @@ class Ensemble:
         return logits[np.arange(len(labels)), labels] - logits.mean(axis=1)
 
     def uncertainty(self, rows: Rows) -> float:
-        """The error rate that the forest expects, or less where the logistic model bears it out.
+        """The error rate that the forest expects, or less where the logistic model agrees.
 
         Under drift a linear model only gets surer, so it cannot judge alone. A forest loses some
         confidence to any column that moves, even one that the rule does not need.
@@ -205,9 +205,9 @@ def _cross_validate(
 def stack(held_out: NDArray, labels: NDArray, weights: NDArray) -> NDArray:
     """The members' weights: as near to half forest and half logistic as the held-out rows allow.
 
-    That even blend bears drift best. It gives way to the least-squares one (Breiman 1996) until
-    its Brier loss is within 0.002 of the least. That loss is of sharpened probabilities, so that
-    a forest is judged by its mistakes and not by its caution.
+    That even blend is robust to drift. It moves toward the least-squares one (stacking, Breiman
+    1996) until its Brier loss is within 0.002 of the least. The loss is of sharpened
+    probabilities, so that a forest is judged by its mistakes and not by its underconfidence.
     """
     scale = np.sqrt(weights)[:, None]
     truth = np.eye(held_out.shape[2])[labels]
@@ -252,7 +252,7 @@ class UserClassifier:
         if set(theirs) != set(classes.tolist()):
             raise ValueError(
                 f"The classifier knows the classes {theirs}, but the source has "
-                f"{classes.tolist()}. Give a source with rows of just those classes."
+                f"{classes.tolist()}. The two must have the same classes."
             )
         fitted = cls(model, classes, np.array([theirs.index(each) for each in classes.tolist()]))
         if len(classes) > 2:

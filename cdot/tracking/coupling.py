@@ -1,4 +1,4 @@
-"""The door from tracking to the solver: the weights of the objective, and the device."""
+"""The tracker's interface to the solver: the weights of the objective, and the device."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from ..transport import solve
 
-# In nats. No row is so sure of its class that the class shares could never move it.
-DEAREST = 30.0
+# The largest log-likelihood ratio between classes, so that the marginals can move any row.
+MAX_COST = 30.0
 
 
 @dataclass(frozen=True)
 class Assignment:
-    """Rows shared among classes.
+    """A soft assignment of rows to classes.
 
     Attributes
     ----------
@@ -54,9 +54,9 @@ class Solver:
     def assign(
         self, scores: NDArray, barrier: NDArray | float, shares: NDArray, relaxation: float
     ) -> Assignment:
-        """Transport the class `shares` to the rows, at a cost of -`scores` (rows, classes).
+        """Transport the class priors `shares` to the rows, at a cost of -`scores` (rows, classes).
 
-        Each row takes exactly its own mass. The classes' totals may leave `shares`, at a price of
+        Each row takes exactly its own mass. The classes' totals may leave `shares`, at a penalty of
         `relaxation` times their KL divergence (Chizat et al. 2018).
         """
         solution = solve(
@@ -78,7 +78,10 @@ class Solver:
         try:
             self._to_device(np.zeros(1))
         except ImportError as error:
-            raise ImportError('device needs PyTorch: pip install ".[deep]"') from error
+            raise ImportError(
+                "device= needs PyTorch. From the folder of cdot's source, run: "
+                'pip install ".[deep]"'
+            ) from error
         except (AssertionError, RuntimeError, TypeError) as error:
             raise ValueError(f"device={self.device!r} cannot be used: {error}") from error
 
@@ -94,8 +97,8 @@ class Solver:
 
 
 def floored(scores: NDArray) -> NDArray:
-    """Each row's scores against its best, and no more than DEAREST below it."""
-    return np.maximum(scores - scores.max(axis=1, keepdims=True), -DEAREST)
+    """Each row's scores against its best, and no more than MAX_COST below it."""
+    return np.maximum(scores - scores.max(axis=1, keepdims=True), -MAX_COST)
 
 
 def _figures(solution: Any) -> dict[str, Any]:

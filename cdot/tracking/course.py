@@ -23,7 +23,7 @@ BUFFER_ROWS = 30
 
 
 class Rules(NamedTuple):
-    """`reach` batches are kept, with at most `max_rows` rows each."""
+    """How steps are taken. `reach` batches are kept, with at most `max_rows` rows each."""
 
     solver: Solver
     max_rows: int
@@ -32,7 +32,7 @@ class Rules(NamedTuple):
 
 
 class Arrival(NamedTuple):
-    """Rows for a step. `recode` is each old class's position, if `known` has added some."""
+    """Rows for a step, and their labels. `recode` is each old class's position among the new."""
 
     step: int
     rows: Rows
@@ -46,9 +46,9 @@ Move = Callable[[Arrival, Rules], Outcome]
 
 @dataclass(frozen=True)
 class Course:
-    """A track, and the latest batches that led to it.
+    """A track, and the latest batches that led to it, which late labels make it replay.
 
-    Each move gives a new course, and the reports that it has changed, by step.
+    `adapt`, `correct` and `retake` each return a new course and the changed reports, by step.
     """
 
     track: Tracker
@@ -69,7 +69,7 @@ class Course:
         at = next(at for at, batch in enumerate(self.recent) if new.step in batch.steps)
         if self.recent[at].n_rows is None:
             return self.retake(new, rules)
-        self._refuse_strangers(self.recent[at], new)
+        self._refuse_unmatched(self.recent[at], new)
         recent = self._enlarged(new, self._after(at), rules).recent
         batches = [recent[at].relabelled(new.rows, new.known), *recent[at + 1 :]]
         return _replay(list(recent[:at]), batches, rules)
@@ -101,17 +101,18 @@ class Course:
         recent = (replace(batch, known=recode[batch.known]) for batch in course.recent)
         return replace(course, recent=tuple(recent))
 
-    def _refuse_strangers(self, batch: Batch, new: Arrival) -> None:
-        if not len(strangers := batch.strangers(new.rows)):
+    def _refuse_unmatched(self, batch: Batch, new: Arrival) -> None:
+        if not len(unmatched := batch.unmatched(new.rows)):
             return
-        owners = [each.steps[-1] for each in self.recent if not len(each.strangers(new.rows))]
+        owners = [each.steps[-1] for each in self.recent if not len(each.unmatched(new.rows))]
         raise ValueError(
-            f"{len(strangers):,} of these {len(new.rows):,} rows were not in step {new.step} (the "
-            f"first is row {strangers[0]}). "
+            f"{len(unmatched):,} of these {len(new.rows):,} rows were not in step {new.step} (the "
+            f"first is row {unmatched[0]}). "
             + (
-                f"They are those of step {owners[-1]}: pass step={owners[-1]}."
+                f"They belong to step {owners[-1]}: pass step={owners[-1]}."
                 if owners
-                else "Give rows as adapt got them, with their step=. New rows go to adapt(X, y)."
+                else "Pass rows exactly as they were given to adapt, with step= set to their step. "
+                "For new rows, call adapt(X, y)."
             )
         )
 

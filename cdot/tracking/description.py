@@ -24,11 +24,11 @@ from .format_1_rule import Rule
 from .mixture import Mixture
 from .models import MODELS, DriftModel
 from .monitor import Baseline, Monitor, Profile
-from .monitor.alarm import Watch
+from .monitor.alarm import JumpDetector
 from .motion import Momentum
 from .paper import PaperTrack
 from .recent import Batch
-from .report import StepReport
+from .report import StepReport, with_column_names
 from .settings import Settings
 from .source import Source
 from .space import Space
@@ -37,7 +37,11 @@ from .tracker import Tracker
 from .trees import Trees
 from .weights import Belief
 
+# The fields that hold the user's code, and are not saved.
 CODE = ("user_classifier", "template")
+# The fields that have another name in a file.
+SAVED_AS = {"smoothing": "doubt"}
+FIELD_OF = {saved: name for name, saved in SAVED_AS.items()}
 
 
 @dataclass(frozen=True)
@@ -63,14 +67,14 @@ def describe(saved: Saved) -> dict[str, Any]:
         | {"steps": (batch.steps.start, batch.steps.stop)}
         for batch in tree.pop("course").recent
     ]
-    parts = {
+    entries = {
         "parameters": saved.parameters,
         "history": [_describe_report(report) for report in saved.history],
         "source": now.source if isinstance(now, Track) else None,
         "now": _describe_track(now),
         "recent": recent,
     }
-    return tree | plain(parts)
+    return tree | plain(entries)
 
 
 def restore(tree: dict[str, Any]) -> Saved:
@@ -90,8 +94,7 @@ def _describe_report(report: StepReport) -> dict[str, Any]:
 
 
 def _report(names: list[str] | None, column_drift: Sequence[float] = (), **rest: Any) -> StepReport:
-    columns = names or range(len(column_drift))
-    return StepReport(column_drift=dict(zip(columns, column_drift, strict=False)), **rest)
+    return with_column_names(StepReport(column_drift=dict(enumerate(column_drift)), **rest), names)
 
 
 def _batch(source: Source | None, before: dict, steps: tuple, rows: NDArray, **rest: Any) -> Batch:
@@ -110,13 +113,13 @@ def _describe_track(track: Tracker) -> Any:
         "momentum": track.momentum,
         "shares": track.shares,
         "monitor": track.monitor,
-        "watch": track.watch,
+        "watch": track.detector,
         "format 1 rule": track.inherited,
     }
 
 
 def _track(tree: dict[str, Any], source: Source | None) -> Tracker:
-    monitor = Monitor(**_with_parts(tree["monitor"]))
+    monitor = Monitor(**_with_records(tree["monitor"]))
     if source is None:
         return replace(PaperTrack(**tree), monitor=monitor)
     return Track(
@@ -129,23 +132,25 @@ def _track(tree: dict[str, Any], source: Source | None) -> Tracker:
         Momentum(**tree["momentum"]),
         tree["shares"],
         monitor,
-        Watch(**tree["watch"]),
+        JumpDetector(**tree["watch"]),
         tree["format 1 rule"] and Rule(**tree["format 1 rule"]),
     )
 
 
 def _source(tree: dict[str, Any]) -> Source:
-    return Source(**_with_parts(tree))
+    return Source(**_with_records(tree))
 
 
 def _drift_model(name: str, tree: dict[str, Any]) -> DriftModel:
-    return MODELS[name](**_with_parts(tree))
+    return MODELS[name](**_with_records(tree))
 
 
-def _with_parts(tree: dict[str, Any]) -> dict[str, Any]:
-    parts: dict[str, Any] = {"space": Space, "mixture": Mixture, "taught": Labelled}
-    parts |= {"ensemble": _ensemble, "baseline": Baseline, "usual": Profile, "latest": Profile}
-    return tree | {name: parts[name](**tree[name]) for name in parts.keys() & tree.keys()}
+def _with_records(tree: dict[str, Any]) -> dict[str, Any]:
+    """A record's fields, with those that are records themselves built again."""
+    tree = {FIELD_OF.get(name, name): value for name, value in tree.items()}
+    builders: dict[str, Any] = {"space": Space, "mixture": Mixture, "taught": Labelled}
+    builders |= {"ensemble": _ensemble, "baseline": Baseline, "usual": Profile, "latest": Profile}
+    return tree | {name: builders[name](**tree[name]) for name in builders.keys() & tree.keys()}
 
 
 def _ensemble(encoding: dict[str, Any], members: Any, **weights: Any) -> Ensemble:
@@ -160,7 +165,8 @@ def _ensemble(encoding: dict[str, Any], members: Any, **weights: Any) -> Ensembl
 def plain(value: Any) -> Any:
     """Each record as a dict of its fields, without any that hold the user's code."""
     if is_dataclass(value):
-        value = {f.name: getattr(value, f.name) for f in fields(value) if f.name not in CODE}
+        names = [each.name for each in fields(value) if each.name not in CODE]
+        value = {SAVED_AS.get(name, name): getattr(value, name) for name in names}
     if isinstance(value, dict):
         return {name: plain(item) for name, item in value.items()}
     if isinstance(value, list | tuple):

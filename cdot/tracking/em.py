@@ -1,4 +1,4 @@
-"""Fitting a mixture to a batch by EM. Every row is scored as if it had been left out."""
+"""Fitting a mixture to a batch by EM (Dempster et al. 1977), with leave-one-out likelihoods."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +10,7 @@ from .mixture import Mixture
 from .motion import MotionPrior
 from .probability import log_sum_exp
 
-# EM has settled when its squared step is this share of the means' sampling variance.
+# EM has settled when its squared step is this fraction of the means' sampling variance.
 SETTLED = 0.05
 
 
@@ -38,17 +38,24 @@ class Fit:
         return self._by_class[0]
 
     def evidence(self, shares: NDArray) -> float:
-        """The log-likelihood of the mean row."""
+        """The mean log-likelihood of a row, under the class priors `shares`."""
         return float(log_sum_exp(self.log_likelihoods + np.log(shares)).mean())
 
     def weights(self, proba: NDArray) -> NDArray:
-        """The E-step: how much each row counts toward each component, given its class's `proba`."""
+        """The E-step: (rows, components) robust responsibilities, from (rows, classes) `proba`."""
         responsibilities = proba[:, self.mixture.labels] * self._by_class[1]
         return self.mixture.robust(responsibilities, self.distances)
 
 
 class MStep:
-    """Fits the components of `start` to a batch's points, under the motion prior."""
+    """The M-step, which moves the components of `start` to a batch's (rows, d) `points`.
+
+    Given weights w from the E-step, the means maximise
+
+        −½ Σ_ik w_ik ‖x_i − mean_k‖² + log MotionPrior(means − start.means)
+
+    in whitened units. Distances are leave-one-out, so a more flexible fit cannot overfit them.
+    """
 
     def __init__(self, start: Mixture, points: NDArray) -> None:
         self.start, self.points = start, points
@@ -59,16 +66,16 @@ class MStep:
         return Fit(self.start.at(means), self._distances(means))
 
     def move(self, fit: Fit, weights: NDArray, common: bool = False) -> Fit:
-        """New means, with the covariances of `start`. With `common`, they keep their formation."""
+        """New means, with the covariances of `start`. With `common`, all classes move together."""
         means, stretch, is_settled = self._means(fit, weights, common)
         return Fit(self.start.at(means), stretch**2 * self._distances(means), is_settled)
 
     def reshape(self, fit: Fit, weights: NDArray, memory: float) -> Fit:
-        """New means and covariances. A row leaves the scatters by Sherman-Morrison."""
+        """New means and covariances. Sherman-Morrison gives the leave-one-out distances."""
         means, stretch, is_settled = self._means(fit, weights, common=False)
         mixture = self.start.at(means).renewed(self.points, weights, memory)
         distances = mixture.distances(self.points)
-        own, pulls = mixture.own_shares[mixture.labels], weights * stretch * distances
+        own, pulls = mixture.own_weights[mixture.labels], weights * stretch * distances
         leverage = pulls * (own / mixture.class_counts[mixture.labels])
         leverage += np.outer(pulls.sum(axis=1), (1 - own) / mixture.counts.sum())
         left_out = stretch**2 * distances / np.maximum(1 - leverage, 0.02)
@@ -81,7 +88,7 @@ class MStep:
         counts = totals + 1e-6
         seen = (weights.T @ self.points - totals[:, None] * start.means) / counts[:, None]
         spread = max(float(np.vdot(weights, fit.distances)) / (n * d), 1.0)
-        # A formation that must be kept is only as exact as the means that it began with.
+        # A common motion also carries the sampling error of the starting means.
         noise = spread * (1 / counts + common / (start.counts + 0.1))
         moves, leverage = self._prior.smooth(seen @ start.whitener, noise, common)
         means = start.means + moves @ self._unwhitener

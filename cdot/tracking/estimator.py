@@ -14,36 +14,40 @@ from sklearn.utils import check_random_state, gen_batches
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from . import description, inputs, storage
+from . import inputs, saving
 from .active import representative_rows
 from .base import Parameters
-from .classifier import UserClassifier
 from .course import Arrival, Course, Move, Rules
 from .features import Rows
 from .filters import keeping_filters
-from .monitor import Profile
-from .paper import PaperTrack
-from .rehearsal import rehearsed
-from .report import StepReport, warn_if_newly_uncertain
+from .report import StepReport, warn_if_newly_uncertain, with_column_names, with_more_classes
 from .sampling import stratified_sample
-from .settings import Settings
-from .source import Source
-from .track import Track
+from .starting import first_track
 from .tracker import Tracker
 
+# Rows are labelled in blocks of about this many numbers.
 BLOCK_ENTRIES = 2**22
-CODE = ("classifier", "transformer")
 
 
 class CDOT(ClassifierMixin, TransformerMixin, Parameters):
     """A classifier that follows a drifting stream by optimal transport, with no new labels.
 
+    `fit` learns the labelled source, `adapt` takes each later batch in time order, and `predict`
+    labels rows as of the latest batch. `X` is (rows, columns): an array, or a pandas, polars or
+    Arrow frame, which may have categorical columns and missing cells.
+
+    The default fits several drift models to each batch: no drift, label shift, a new zero and gain
+    in each column, a class mixture registered to the batch by EM, covariate shift, and clusters
+    matched to the classes by semi-relaxed optimal transport. It predicts by Bayesian model
+    averaging, ``p(y | x) = Σ_m w_m p_m(y | x)``, where each weight follows its model's penalised
+    log-likelihood on the recent batches. docs/model.md has the details.
+
     Parameters
     ----------
     preset : "auto" weighs several drift models, and takes every choice from the source. "paper" is
         the method of Ortiz-Jiménez et al. (arXiv 1909.11448), which needs its weights tuned.
-    reg : the weight of the entropy. None takes the preset's. It is relative to the source's total
-        variance under "paper", and to a cost in nats under "auto".
+    reg : the weight of the entropic regularizer. None takes the preset's. It is relative to the
+        source's total variance under "paper", and to a negative log-likelihood under "auto".
     class_reg, time_reg : under "paper", the weights of the class term and the time term.
     cost : under "paper", measure from the last mapped source ("sequential") or the original
         ("static").
@@ -72,6 +76,13 @@ class CDOT(ClassifierMixin, TransformerMixin, Parameters):
     mapped_, mapped_labels_ : the source carried to the latest batch, and its labels.
     classifier_ : the fitted copy of `classifier`.
     metadata_ : a dict of JSON values and arrays, saved with the model, for the caller's own use.
+
+    References
+    ----------
+    Ortiz-Jiménez et al., "Forward-Backward Splitting for Optimal Transport based Problems",
+    arXiv 1909.11448.
+    Raftery, Kárný and Ettler, "Online Prediction Under Model Uncertainty via Dynamic Model
+    Averaging", Technometrics, 2010.
     """
 
     @keeping_filters()
@@ -116,13 +127,13 @@ class CDOT(ClassifierMixin, TransformerMixin, Parameters):
         check_is_fitted(self)
         n_steps = len(self.history_)
         if not n_steps:
-            raise ValueError("There is no step to correct yet: call adapt(X, y).")
+            raise ValueError("There is no step to correct yet. Give a new batch with adapt(X, y).")
         if not isinstance(step, int | np.integer) or not -n_steps <= step < n_steps:
             raise ValueError(f"There is no step {step!r}: the steps are 0 to {n_steps - 1}.")
         if step % n_steps not in (steps := self.correctable_steps_):
             raise ValueError(
-                f"Step {step % n_steps} is too far back: labels can reach step {steps.start} and "
-                f"later. To reach farther, fit with a larger label_reach than {self.label_reach}."
+                f"Step {step % n_steps} is too far back: only steps from {steps.start} on can be "
+                f"corrected. To keep more, fit with a label_reach above {self.label_reach}."
             )
         return self._take(self._course.correct, step % n_steps, X, y)
 
@@ -136,7 +147,7 @@ class CDOT(ClassifierMixin, TransformerMixin, Parameters):
     @available_if(lambda self: self.classifier is None or hasattr(self.classifier, "predict_proba"))
     @keeping_filters()
     def predict_proba(self, X: ArrayLike) -> NDArray:
-        """The probability of each of ``classes_``, allowing for what drift puts in doubt."""
+        """(rows, classes) probabilities of ``classes_``, discounted for drift's likely errors."""
         check_is_fitted(self)
         empty = np.empty((0, len(self.classes_)))
         return self._in_blocks(self._track.proba, self._rows(X, "X"), empty)
@@ -160,7 +171,7 @@ class CDOT(ClassifierMixin, TransformerMixin, Parameters):
         return self._carried(self._track.carry_back, X)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray:
-        """Those of `transform`'s columns."""
+        """The names of the columns that `transform` gives."""
         check_is_fitted(self)
         if self.transformer_ is None:
             return OneToOneFeatureMixin.get_feature_names_out(self, input_features)
@@ -191,23 +202,7 @@ class CDOT(ClassifierMixin, TransformerMixin, Parameters):
     def save(self, path: str | os.PathLike | BinaryIO) -> None:
         """Write the model for `cdot.load`. An old file is replaced whole or not at all."""
         check_is_fitted(self)
-        params = self.get_params(deep=False)
-        code = [name for name in CODE if params.pop(name) is not None]
-        if not isinstance(self.random_state, int | np.integer):
-            params["random_state"] = None
-        params["device"] = None if self.device is None else str(self.device)
-        params["drifting"] = None if self.drifting is None else list(self.drifting)
-        columns = {
-            "n_given": getattr(self, "n_features_in_", None),
-            "feature_names": getattr(self, "feature_names_in_", None),
-            "names": self._column_names,
-            "categories": self._categories,
-        }
-        record = self.classes_, self.history_, self.metadata_, self._seed
-        theirs = isinstance(self._track, Track) and self._track.source.user_classifier
-        added = theirs.added if theirs else ()
-        saved = description.Saved(params, code, columns, *record, self._course, added)
-        storage.write(path, description.describe(saved))
+        saving.save(self, path)
 
     @property
     def source_accuracy_(self) -> float:
@@ -246,50 +241,8 @@ class CDOT(ClassifierMixin, TransformerMixin, Parameters):
         self.metadata_: dict[str, Any] = {}
         self._seed = int(check_random_state(self.random_state).randint(2**31))
         times = None if periods is None else inputs.encode_periods(periods, len(rows))
-        if self.preset == "paper":
-            self._course = Course(self._start_paper(rows, codes))
-        else:
-            self._course = Course(self._start_default(rows, codes, times))
+        self._course = Course(first_track(self, rows, self.classes_, codes, times, self._rules))
         return self
-
-    def _start_paper(self, rows: Rows, codes: NDArray) -> PaperTrack:
-        values = rows.values.astype(float)
-        return PaperTrack.start(values, codes, self.cost == "static", self.classifier)
-
-    def _start_default(self, rows: Rows, codes: NDArray, times: NDArray | None) -> Track:
-        drifting, settings = self.drifting, self.settings or Settings()
-        if drifting is not None:
-            names = inputs.column_names(rows.table)
-            drifting = inputs.drifting_columns(drifting, names, self._categories)
-
-        columns = Profile.of(rows.values, self._is_category)
-
-        def start(values: NDArray, codes: NDArray) -> Track:
-            source = Source.fit(
-                values,
-                codes,
-                is_category=self._is_category,
-                drifting=drifting,
-                max_rows=self.max_rows,
-                settings=settings,
-                seed=self._seed,
-            )
-            return Track.start(source, settings, columns)
-
-        theirs = None
-        if self.classifier is not None:
-            theirs = UserClassifier.fit(self.classifier, rows, self.classes_, codes)
-        if times is None:
-            track = start(rows.values, codes)
-        else:
-            track = rehearsed(start, rows.values, codes, times, self._rules)
-        if theirs is None:
-            return track
-        # It has seen these rows, so their score says only whether it is worse than ours.
-        some = np.random.default_rng(self._seed).permutation(len(rows))[: self.max_rows]
-        seen = np.mean(theirs.codes(theirs.proba(rows[some])) == codes[some])
-        accuracy = min(float(seen), track.source.baseline.accuracy)
-        return track.with_classifier(theirs, self.classifier).with_source_accuracy(accuracy)
 
     @property
     def _rules(self) -> Rules:
@@ -312,20 +265,17 @@ class CDOT(ClassifierMixin, TransformerMixin, Parameters):
         recode = np.searchsorted(classes, self.classes_)
         course, reports = move(Arrival(step, rows, known, recode), self._rules)
 
-        reports = {at: self._named(report) for at, report in reports.items()}
+        names = self._column_names if self.transformer is None else None
+        reports = {at: with_column_names(report, names) for at, report in reports.items()}
         warn_if_newly_uncertain(reports[max(reports)], self.history_, stacklevel=4)
         if len(classes) > len(self.classes_):
-            self.history_[:] = [_recoded(each, recode, len(classes)) for each in self.history_]
+            self.history_[:] = [
+                with_more_classes(each, recode, len(classes)) for each in self.history_
+            ]
         for at, report in reports.items():
             self.history_[at : at + 1] = [report]
         self._course, self.classes_ = course, classes
         return self
-
-    def _named(self, report: StepReport) -> StepReport:
-        if self._column_names is None or self.transformer is not None:
-            return report
-        moves = zip(self._column_names, report.column_drift.values(), strict=False)
-        return replace(report, column_drift=dict(moves))
 
     def _in_blocks(self, function: Callable[[Rows], NDArray], rows: Rows, empty: NDArray) -> Any:
         """Apply a row-wise function in bounded memory. `empty` is its answer for no rows."""
@@ -348,8 +298,3 @@ class CDOT(ClassifierMixin, TransformerMixin, Parameters):
         snapshot = copy.copy(self)
         snapshot.history_ = []
         return snapshot
-
-
-def _recoded(report: StepReport, recode: NDArray, n_classes: int) -> StepReport:
-    shares = np.bincount(recode, report.class_shares, n_classes)
-    return replace(report, class_shares=tuple(shares.tolist()))

@@ -183,6 +183,6 @@ class Encoding:
         )
         numbers[np.isnan(numbers)] = 0
         columns, codes = self.indicated.T
-        parts = [numbers, np.isnan(values[:, self.incomplete]), values[:, columns] == codes]
-        features = np.concatenate(parts, axis=1, dtype=np.float32)
+        blocks = [numbers, np.isnan(values[:, self.incomplete]), values[:, columns] == codes]
+        features = np.concatenate(blocks, axis=1, dtype=np.float32)
         return features if features.shape[1] else np.zeros((len(values), 1), np.float32)

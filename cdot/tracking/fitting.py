@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 
 def fit_models(last: "Track", rows: Rows, known: NDArray, solver: Solver) -> Step:
+    """Fit every drift model to a batch. Labelled rows get cross-fitted predictions."""
     step = _fitted(last, rows, known, solver, is_trial=False)
     if step.labelled.any():
         _hold_out(step)
@@ -33,9 +34,9 @@ def _fitted(last: "Track", rows: Rows, known: NDArray, solver: Solver, is_trial:
 
 
 def _hold_out(step: Step) -> None:
-    """Answer for each half of the labelled rows from models that were fitted without them.
+    """Two-fold cross-fitting: predict each half of the labelled rows without their labels.
 
-    In many dimensions, a mixture can be bent to agree with any few labels.
+    In many dimensions, a mixture can overfit any few labels.
     """
     answers = {name: step.held_out({name: 1.0}) for name in step.hypotheses}
     drawn = np.random.default_rng(0).permutation(len(step)) < TRIAL_ROWS

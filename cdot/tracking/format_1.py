@@ -2,6 +2,9 @@
 
 The source's models are fitted afresh on the rows that the file kept, and moved to where its track
 stood. The file's own rule labels rows until the next batch.
+
+The file's keys keep their old names. "account" is the drift model in use, of which "still" is no
+drift, and "health" is the jump detector, whose "doubt" is its alarm.
 """
 
 from dataclasses import replace
@@ -66,9 +69,9 @@ def _source(old: dict[str, Any], seed: int) -> Source:
 def _track(start: Track, old: dict[str, Any]) -> Track:
     source, rule, health = start.source, Rule(old), old["health"]
     usual, columns = health["usual"], source.space.columns
-    watch = replace(start.watch, deformation=usual["reshape"], shift=usual["shift"])
-    watch = replace(watch, n_steps=health["n_steps"], alarm=health["doubt"])
-    track = replace(start, watch=watch, inherited=rule)
+    detector = replace(start.detector, deformation=usual["reshape"], shift=usual["shift"])
+    detector = replace(detector, n_steps=health["n_steps"], alarm=health["doubt"])
+    track = replace(start, detector=detector, inherited=rule)
     if old["account"] == "still":
         return track
 

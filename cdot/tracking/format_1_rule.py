@@ -1,4 +1,7 @@
-"""How a model saved in format 1 labelled rows, so that it gives the same labels once opened."""
+"""How a model saved in format 1 labelled rows, so that it gives the same labels once opened.
+
+It reads the file's own tree, whose keys `format_1` explains.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,6 +14,8 @@ from sklearn.metrics.pairwise import euclidean_distances
 
 from .probability import reweighted, softmax
 
+# Fixed by format 1: the Student-t's degrees of freedom, the rows at which a covariance is shrunk
+# halfway toward the pooled one, and the k of its k-NN.
 TAIL, POOLED_ROWS, N_NEIGHBOURS = 12.0, 10.0, 5
 
 
@@ -58,8 +63,8 @@ class Rule:
             return rows * calibration["gains"] + calibration["offsets"]
         is_reshaped = track["account"] == "reshaped"
         moves = track["mixture"]["means"] - start["means"] if is_reshaped else track["shift"]
-        shares = responsibilities(start, self.embed(rows), source["labels"])
-        return self.moved(rows, shares @ np.broadcast_to(moves + lead, start["means"].shape))
+        weights = responsibilities(start, self.embed(rows), source["labels"])
+        return self.moved(rows, weights @ np.broadcast_to(moves + lead, start["means"].shape))
 
     def embed(self, values: NDArray) -> NDArray:
         return self._standardised(values) @ self._axes

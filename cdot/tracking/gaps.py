@@ -1,4 +1,4 @@
-"""Rows that lack cells which the source had. An answer is averaged over what they might hold."""
+"""Missing cells that the source did not have: the prediction is averaged over imputations."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,7 @@ from .features import Rows
 from .sampling import robust_moments
 
 N_DONORS, N_NEIGHBOURS = 512, 24
-# A class with less than this share of the leader's neighbours is not tried.
+# A class with less than this fraction of the commonest one's neighbours is not tried.
 NEGLIGIBLE = 0.1
 
 

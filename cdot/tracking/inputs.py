@@ -76,7 +76,7 @@ def encode_source_labels(y: ArrayLike, n_rows: int) -> tuple[NDArray, NDArray]:
 
 
 def with_new_classes(y: ArrayLike | None, classes: NDArray, what: str) -> NDArray:
-    """The classes, and any that the labels add. What looks like a slip is refused."""
+    """The classes, and any that the labels add. What looks like a typing error is refused."""
     labels = pd.unique(np.asarray([] if y is None else y, dtype=object).ravel())
     old = classes.tolist()
     new = [label for label in labels[~pd.isna(labels)] if label not in old]
@@ -90,8 +90,8 @@ def with_new_classes(y: ArrayLike | None, classes: NDArray, what: str) -> NDArra
             )
     if len(new) > max(len(old), 5):
         raise ValueError(
-            f"The labels of {what} would add {len(new):,} classes to {len(old)}. If they are "
-            "meant as classes, fit a new model."
+            f"The labels of {what} would add {len(new):,} new classes to the {len(old)} that the "
+            "model has. Check the labels. If they really are classes, fit a new model."
         )
     is_text = classes.dtype.kind == "U"
     return np.array(sorted(old + new), dtype=None if is_text else np.result_type(classes, int))
@@ -130,8 +130,8 @@ def encode_periods(periods: ArrayLike, n_rows: int) -> NDArray:
     codes = pd.factorize(pd.Series(periods), sort=True)[0]
     if len(codes) != n_rows or (codes < 0).any():
         raise ValueError(
-            f"periods needs an entry for each of the source's {n_rows} rows, and has "
-            f"{(codes >= 0).sum()}."
+            f"periods needs an entry for each of the source's {n_rows} rows, but it has "
+            f"{(codes >= 0).sum()} that are not missing."
         )
     return codes
 
@@ -171,7 +171,7 @@ def flattened(X: Any) -> Any:
 def drifting_columns(drifting: Any, names: list[str] | None, categories: list) -> NDArray:
     """The positions of the columns that `drifting` names, or gives by position."""
     if isinstance(drifting, str) or not np.iterable(drifting):
-        raise ValueError(f"drifting is a list of columns, such as [{drifting!r}].")
+        raise ValueError(f"drifting must be a list of columns, such as [{drifting!r}].")
     positions = []
     for column in drifting:
         if names is not None and str(column) in names:
@@ -182,5 +182,8 @@ def drifting_columns(drifting: Any, names: list[str] | None, categories: list) -
             known = names or f"numbered from 0 to {len(categories) - 1}"
             raise ValueError(f"drifting names {column!r}, but the source's columns are {known}.")
         if categories[positions[-1]] is not None:
-            raise ValueError(f"drifting names {column!r}, which holds categories and not readings.")
+            raise ValueError(
+                f"drifting names {column!r}, which holds categories. "
+                "Only numeric columns can drift."
+            )
     return np.unique(np.array(positions, dtype=int))

@@ -11,7 +11,7 @@ from . import description, format_1, format_2, storage
 from .base import as_transformer
 from .classifier import UserClassifier
 from .course import Course
-from .estimator import CDOT, CODE
+from .estimator import CDOT
 from .features import Rows, to_frame
 from .filters import keeping_filters
 from .paper import PaperTrack
@@ -32,12 +32,7 @@ def load(
     """
     saved = storage.read(path, READERS)
     given = {"classifier": classifier, "transformer": transformer}
-    if saved.code != [name for name in CODE if given[name] is not None]:
-        needed = " and ".join(f"{name}=" for name in saved.code) or "neither"
-        raise ValueError(
-            f"A saved model holds no classifier or transformer of yours, so load must be given "
-            f"those that it had. {path} needs {needed}."
-        )
+    storage.check_code(path, saved.code, given)
     model = CDOT(**saved.parameters, **given)
     model.classes_, model.history_, model.metadata_ = saved.classes, saved.history, saved.metadata
     model._column_names, model._categories = saved.columns["names"], saved.columns["categories"]
@@ -58,7 +53,7 @@ def _as_given(model: CDOT, rows: Rows) -> Rows:
 
 
 def _with_classifier(model: CDOT, course: Course, added: tuple[int, ...]) -> Course:
-    """A course from a file, given the user's classifier again. It never met `added`."""
+    """Put the user's classifier back into a loaded course. `added` are classes that it lacks."""
     if model.classifier is None:
         return course
     if isinstance(course.track, PaperTrack):

@@ -21,15 +21,17 @@ FEW_ROWS = 10.0
 class Mixture:
     """Class-conditional densities, regularized as in Friedman's discriminant analysis (1989).
 
+    ``q(x | c) = Σ_k weights_k · t(x; means_k, covariances_c, tail)``, over the components k of c.
+
     Attributes
     ----------
     labels : (components,) the class of each, sorted.
-    counts : (components,) the rows that each one remembers.
+    counts : (components,) the effective number of rows behind each.
     weights : (components,) the mixing weights, which sum to 1 within each class.
     means : (components, d).
     covariances : (classes, d, d), before they are regularized.
     individuality : the weight of a class's own covariance, against that of all classes pooled.
-    ridge : what is added to the diagonal, as a share of the mean variance.
+    ridge : what is added to the diagonal, as a fraction of the mean variance.
     tail : the degrees of freedom.
     """
 
@@ -83,7 +85,7 @@ class Mixture:
 
     @property
     def gap(self) -> float:
-        """The usual whitened distance to another class, or what would just part the two."""
+        """The mean whitened distance to the nearest component of another class, at least 2.5."""
         means = self.means @ self.whitener
         distances = np.linalg.norm(means[:, None] - means, axis=2)
         distances[self.labels[:, None] == self.labels] = np.inf
@@ -98,7 +100,8 @@ class Mixture:
         return np.tensordot(self.class_counts / self.counts.sum(), self.covariances, 1)
 
     @cached_property
-    def own_shares(self) -> NDArray:
+    def own_weights(self) -> NDArray:
+        """(classes,) the weight of each class's own covariance. The rest is the pooled one's."""
         return self.individuality * self.class_counts / (self.class_counts + FEW_ROWS)
 
     @cached_property
@@ -119,8 +122,8 @@ class Mixture:
         )
         sizes = (self.class_counts * sizes + FEW_ROWS) / (self.class_counts + FEW_ROWS)
         sizes **= self.individuality
-        parts = zip(self.own_shares, self.covariances, sizes, strict=True)
-        blends = (own * mine + (1 - own) * size * self.pooled for own, mine, size in parts)
+        terms = zip(self.own_weights, self.covariances, sizes, strict=True)
+        blends = (own * mine + (1 - own) * size * self.pooled for own, mine, size in terms)
         return np.array([_whitener(blend + self._floor) for blend in blends])
 
     def at(self, means: NDArray) -> Self:
@@ -158,7 +161,7 @@ class Mixture:
         return self.measurer(points)(self.means)
 
     def by_class(self, distances: NDArray) -> tuple[NDArray, NDArray | float]:
-        """Each class's log-density up to a constant, and each component's share of its class's."""
+        """(rows, classes) log-densities up to a constant, and responsibilities within classes."""
         decay = (self.tail + self.means.shape[1]) / 2 * np.log1p(distances / self.tail)
         log_densities = self._log_heights - decay
         if not self.has_split_classes:
@@ -174,7 +177,7 @@ class Mixture:
         return volumes[self.labels] + np.log(self.weights)
 
     def log_likelihoods(self, points: NDArray) -> NDArray:
-        """(rows, classes)."""
+        """(rows, classes) ``log q(x | c)``, up to a constant."""
         return self.by_class(self.distances(points))[0]
 
     def responsibilities(self, points: NDArray, labels: NDArray | None = None) -> NDArray:
@@ -186,12 +189,12 @@ class Mixture:
         return proba[:, self.labels] * within
 
     def robust(self, responsibilities: NDArray, distances: NDArray) -> NDArray:
-        """The Student-t EM's weights, which fade with distance, scaled to keep their sum."""
+        """Student-t EM weights (Peel and McLachlan 2000), scaled to keep their sum."""
         weights = responsibilities / (self.tail + distances)
         return weights * (responsibilities.sum() / weights.sum())
 
     def renewed(self, points: NDArray, weights: NDArray, memory: float) -> Self:
-        """Blend the batch's scatter about the means into the covariances."""
+        """Update the covariances from a batch's (rows, components) `weights`, with forgetting."""
         new = weights.sum(axis=0)
         # Small batches must not wear a covariance down to fewer rows than it needs.
         needed = np.minimum(self.counts, 5 * FEW_ROWS * self.weights) - new

@@ -1,4 +1,4 @@
-"""How components move: together where they can, and on as they did before."""
+"""How mixture components move: a prior that favours common motion, and their momentum."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -13,8 +13,8 @@ class MotionPrior:
     """A Gaussian-process prior on the components' moves, in whitened units.
 
     A move is a sum of nested kinds: a shift and a linear map of everything, the same for each
-    class, and each component's own. The variance of each kind is fitted to the evidence (MacKay
-    1992), so a kind that the batch does not call for fades out.
+    class, and each component's own. The variance of each kind is fitted by empirical Bayes (MacKay
+    1992), so a kind that the batch does not need is shrunk to zero.
     """
 
     def __init__(self, mixture: Mixture) -> None:
@@ -34,9 +34,9 @@ class MotionPrior:
         self.variances = np.full(len(kinds), 0.1)
 
     def smooth(self, seen: NDArray, noise: NDArray, common: bool) -> tuple[NDArray, NDArray]:
-        """The posterior mean of the moves, and how much each owes to its own `seen` move.
+        """The posterior mean of the (components, d) moves, and each `seen` move's leverage.
 
-        `noise` is the variance of each seen move. With `common`, classes keep their formation.
+        `noise` is the variance of each seen move. With `common`, all classes move together.
         """
         (count, d), kinds = seen.shape, slice(self.n_common if common else None)
         kernels, variances = self.kernels[kinds], self.variances[kinds]
@@ -79,7 +79,7 @@ class Momentum:
     """Smoothed velocities for each component, and their records as forecasts.
 
     The first is zero, the second keeps a straight line, and the third turns with the classes.
-    `errors` are fading sums of each one's squared errors.
+    `errors` are discounted sums of each one's squared errors.
     """
 
     velocities: NDArray

@@ -16,7 +16,7 @@ from .coupling import Solver
 from .features import Rows
 from .inputs import UNLABELLED
 from .monitor import Answers, Baseline, Monitor, Profile
-from .monitor.accuracy import flattened
+from .monitor.accuracy import smoothed
 from .report import StepReport
 
 MONITORED_ROWS = 300
@@ -94,7 +94,9 @@ class PaperTrack:
     def advance(self, rows: Rows, known: NDArray, solver: Solver) -> tuple[Self, StepReport]:
         """Plain entropic OT for the first batch (eq. 2), then the regularized problem (eq. 3)."""
         if (known != UNLABELLED).any():
-            raise ValueError('preset="paper" takes no labels after the source; the default does.')
+            raise ValueError(
+                'preset="paper" takes no labels after the source. Use the default preset for them.'
+            )
         if not self.started:
             solver = replace(solver, class_reg=0.0, time_reg=0.0)
         origin = self.source if self.static else self.image
@@ -113,7 +115,7 @@ class PaperTrack:
         )
         labels = now.argmax(axis=1) if self.template is None else self.codes(rows)
         n_classes, error = now.shape[1], 1 - self.monitor.baseline.accuracy
-        proba = flattened(now, min(error * n_classes / (n_classes - 1), 1))
+        proba = smoothed(now, min(error * n_classes / (n_classes - 1), 1))
         return Answers(proba, labels, unadapted.argmax(axis=1))
 
     def forecast(self) -> Self:

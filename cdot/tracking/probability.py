@@ -30,12 +30,12 @@ def brier_losses(proba: NDArray, labels: NDArray) -> NDArray:
 
 
 def label_log_likelihoods(proba: NDArray, labels: NDArray) -> NDArray:
-    """One label in twenty may be wrong."""
+    """Each label's log-likelihood, with a floor that allows for 5% label noise."""
     return np.log(proba[np.arange(len(labels)), labels] + 0.05)
 
 
 def smoothed_shares(proba: NDArray, usual: NDArray) -> NDArray:
-    """The classes' shares, with half a row a class in reserve so that none dies out."""
+    """Class priors from (rows, classes) `proba`, shrunk toward `usual` by half a row a class."""
     counts = proba.sum(axis=0) + usual * len(usual) / 2
     return counts / counts.sum()
 

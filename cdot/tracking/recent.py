@@ -24,7 +24,7 @@ class Batch:
 
     Attributes
     ----------
-    before : the track as the batch found it.
+    before : the track before the batch.
     steps : those whose rows it holds.
     rows, known : a sample of the rows, and their labels.
     n_rows, n_latest : how many there were, and in the last of `steps`. A file of format 1 or 2
@@ -63,7 +63,7 @@ class Batch:
             others = self._signatures(self.rows)
         return replace(self, rows=self.rows[sample], known=self.known[sample], others=others)
 
-    def strangers(self, rows: Rows) -> NDArray:
+    def unmatched(self, rows: Rows) -> NDArray:
         """The positions of the `rows` that are not this batch's."""
         if not len(self.rows):
             return np.arange(len(rows))

@@ -2,8 +2,11 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
 
 Status = Literal["ok", "uncertain", "skipped"]
 
@@ -30,8 +33,8 @@ class StepReport:
     column_drift : how far each column is from the source, in the source's standard deviations.
         Columns with no names go by their positions.
     class_shares : the estimated share of each class in the batch, in the order of ``classes_``.
-    weights : each drift model's share of the answer. The paper's method has none.
-    converged, n_iter, residual : the solver's figures for the step's coupling.
+    weights : each drift model's weight in the prediction. The paper's method has none.
+    converged, n_iter, residual : the solver's diagnostics for the step's transport plan.
     """
 
     step: int = 0
@@ -53,10 +56,27 @@ class StepReport:
     residual: float = 0.0
 
 
+def with_column_names(report: StepReport, names: Sequence[str] | None) -> StepReport:
+    """Key `column_drift` by `names` in place of positions, if there are names."""
+    if names is None:
+        return report
+    moves = zip(names, report.column_drift.values(), strict=False)
+    return replace(report, column_drift=dict(moves))
+
+
+def with_more_classes(report: StepReport, positions: NDArray, n_classes: int) -> StepReport:
+    """Widen `class_shares` to `n_classes`, among which the old classes have these `positions`."""
+    shares = np.bincount(positions, report.class_shares, n_classes)
+    return replace(report, class_shares=tuple(shares.tolist()))
+
+
 def warn_if_newly_uncertain(
     report: StepReport, earlier: Sequence[StepReport], stacklevel: int
 ) -> None:
-    """Call it before the model changes, since a warning may be an error."""
+    """Warn at the first of a run of uncertain steps.
+
+    Call it before the model changes, since the user may have turned warnings into errors.
+    """
     taken = (each for each in reversed(earlier) if each.status != "skipped")
     if report.status == "uncertain" and next(taken, StepReport()).status != "uncertain":
         message = f"Batch {report.step} is uncertain: {report.reason}. {report.advice}"

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+# How many times the spread of the bulk makes a cell, or a row, an outlier. pcada shares the rule.
 OUTLIER_RATIO = 6.0
 N_FOLDS = 4
 LEVELS = np.linspace(0.02, 0.98, 25)
@@ -81,9 +82,13 @@ class Quantiles:
         return np.take_along_axis(self._sorted, np.array(ranks, int).reshape(-1, len(LEVELS)), 1).T
 
 
-def is_inlier(points: NDArray, centres: NDArray) -> NDArray:
-    """False for a row that is OUTLIER_RATIO times as far from all `centres` as nine in ten are."""
+def is_inlier(points: NDArray, centres: NDArray, quantile: float = 0.9) -> NDArray:
+    """A (rows,) mask of the `points` that are not gross outliers.
+
+    An outlier's distance from the nearest of `centres` is over OUTLIER_RATIO times the `quantile`
+    of all such distances.
+    """
     squares = (points**2).sum(axis=1)[:, None] - 2 * points @ centres.T + (centres**2).sum(axis=1)
     nearest = np.maximum(squares.min(axis=1), 0)
-    usual = np.quantile(nearest, 0.9, method="lower")
+    usual = np.quantile(nearest, quantile, method="lower")
     return nearest <= (OUTLIER_RATIO**2 * usual if usual > 1e-9 else np.inf)

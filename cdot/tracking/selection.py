@@ -92,7 +92,7 @@ def choose_form(points: NDArray, labels: NDArray, settings: Settings) -> tuple[d
     most *= "components" not in settings.without
     trial = cache(lambda **form: cross_validate(points, labels, **form))
 
-    def merit(form: dict[str, Any]) -> float:
+    def score(form: dict[str, Any]) -> float:
         if form["n_components"] >= max(2 * most, 2):
             return -np.inf
         penalty = settings.complexity_penalty * np.log(form["n_components"])
@@ -100,7 +100,7 @@ def choose_form(points: NDArray, labels: NDArray, settings: Settings) -> tuple[d
 
     form = {"n_components": 1, "ridge": 0.02, "individuality": 0.8, "tail": settings.tail}
     for name, options in CHOICES.items():
-        form = max((form | {name: option} for option in options), key=merit)
+        form = max((form | {name: option} for option in options), key=score)
     return form, trial(**form)
 
 

@@ -103,10 +103,12 @@ def fit_sequence(
 ) -> SequenceResult:
     """Fit on the labelled source, then adapt to and label each batch of `targets` in turn.
 
-    `targets` is any iterable of batches, and is read once. `params` are those of `CDOT`.
+    `targets` is any iterable of batches, and is read once. `params` are those of `CDOT`,
+    which describes the method. `Xs` is (rows, columns), `ys` is (rows,), and each batch has the
+    same columns and any number of rows.
     """
     if getattr(targets, "ndim", None) == 2:
-        raise ValueError("targets is a sequence of batches, but got one table: pass [X].")
+        raise ValueError("targets must be a sequence of batches. For a single table X, pass [X].")
     if unknown := sorted(params.keys() - CDOT().get_params().keys()):
         raise ValueError(f"Unknown options {unknown}; CDOT takes {sorted(CDOT().get_params())}.")
     model = CDOT(**params).fit(Xs, ys)

@@ -12,35 +12,37 @@ PIECES = (
 
 @dataclass(frozen=True)
 class Settings:
-    """The defaults serve every stream. They are open so that each one's worth can be measured.
+    """The defaults serve every stream. They can be changed so that their effect can be measured.
 
-    Penalties and bonuses are log-priors, in nats a row.
+    Penalties and bonuses are log-priors, on the scale of one row's log-likelihood.
 
     Attributes
     ----------
     max_dimensions : wider tables are tracked on this many principal axes.
-    tail : the degrees of freedom of each Student-t component.
-    complexity_penalty : what a warp, or e times as many components, must gain in each column.
-    memory : the share of its rows that a covariance remembers from one batch to the next.
-    velocity_gain : the weight of the latest move in the velocity.
-    momentum_bonus : for starting where a velocity that has forecast well points.
-    deformation_penalty : on the logarithm of how far the classes leave their formation.
-    shares_penalty : on the KL divergence of a batch's class shares from those expected.
-    motion_penalty : for supposing that the classes have moved at all.
-    overlap_penalty : on the mixture's own error, since classes that overlap hide their boundary.
-    misfit_penalty : for supposing that the classes have changed shape.
-    switching_penalty : on the squared share of the labels that a change of drift model alters.
-    evidence_rows : the most rows that one batch counts for. Real rows are not independent.
-    half_life : the batches after which past evidence, and a past label, count half.
-    tolerated_error : the classifier's estimated error at which clusters get half of their say.
-    rows_per_dimension : a batch of this many rows a dimension halves that say.
-    cluster_odds : the most that clusters count for, against the classifier's 1.
-    temperature : what log-densities are divided by before they are set against the classifier.
-    relaxation : the transport step's KL weight on the class shares, where they are not exact.
-    balance_bonus : for holding the class shares exactly to the source's.
-    label_weight : the rows of the source that a new label counts for, in retraining.
-    label_trust : the power to which the known labels' likelihood is raised, in the weights.
-    without : pieces to leave out, of `PIECES`.
+    tail : the degrees of freedom of each Student-t mixture component.
+    complexity_penalty : the log-likelihood per column that a warp must gain, or that e times as
+        many components must.
+    memory : the forgetting factor of the covariances, per batch.
+    velocity_gain : the weight of the latest move in the running mean of the velocity.
+    momentum_bonus : for starting EM where the velocity points, once it has forecast well.
+    deformation_penalty : on the logarithm of how far the classes move relative to each other.
+    shares_penalty : on the KL divergence of a batch's class priors from the expected ones.
+    motion_penalty : on the hypothesis that the classes have moved at all.
+    overlap_penalty : on the mixture's Brier loss, since overlapping classes hide their boundary.
+    misfit_penalty : on the hypothesis that the classes have changed shape.
+    switching_penalty : on the squared fraction of the labels that a change of drift model alters.
+    evidence_rows : the largest effective sample size of a batch. Real rows are not independent.
+    half_life : the number of batches after which past evidence, and a past label, count half.
+    tolerated_error : the classifier's estimated error at which the clusters model keeps half of
+        its weight.
+    rows_per_dimension : a batch with only this many rows per dimension halves that weight again.
+    cluster_odds : the greatest weight of the clusters model, against 1 for the classifier.
+    temperature : the divisor of the log-densities, where they are combined with the classifier's.
+    relaxation : the transport step's KL weight on the class priors, where they are not held exact.
+    balance_bonus : for holding the class priors exactly to the source's.
+    label_weight : the number of source rows that a new label counts for, in retraining.
+    label_trust : the power of the known labels' likelihood, in the drift models' weights.
+    without : the names of any of `PIECES` to leave out.
     """
 
     max_dimensions: int = 60
@@ -71,9 +73,11 @@ class Settings:
         for field in fields(self)[:-1]:
             check_number(field.name, getattr(self, field.name), positive=True)
         if not set(self.without) <= set(PIECES):
-            raise ValueError(f"without is a tuple of some of {PIECES}; got {self.without!r}.")
+            raise ValueError(
+                f"without must be a tuple of names from {PIECES}; got {self.without!r}."
+            )
 
     @property
     def persistence(self) -> float:
-        """What the past is multiplied by at each batch."""
+        """The forgetting factor of past evidence, per batch."""
         return 0.5 ** (1 / self.half_life)

@@ -1,4 +1,4 @@
-"""Everything that the labelled source teaches."""
+"""Everything that is learned from the labelled source."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -27,9 +27,9 @@ class Source:
     Attributes
     ----------
     values, labels : the sample, in the user's units. Rare classes have more than their share.
-    shares : of the classes in the whole source.
+    shares : (classes,) the class priors of the whole source.
     is_named : whether the user named the drifting columns, which are those of `space`.
-    optimism : how much better the mixture fits its own rows than held-out ones, in nats a row.
+    optimism : the mixture's mean log-likelihood on its own rows, less that on held-out ones.
     mixture_loss : the mixture's Brier loss when it is left to find the classes without labels.
     baseline : how the ensemble fared on held-out rows.
     user_classifier : if there is one, it answers in place of the ensemble.
@@ -61,7 +61,7 @@ class Source:
         shares: NDArray | None = None,
         encoding: Encoding | None = None,
     ) -> Self:
-        """`shares` are those of the classes, if the rows are a stratified sample."""
+        """`shares` are the class priors, if the rows are a stratified sample."""
         shares = np.bincount(labels) / len(labels) if shares is None else shares
         # Models whose size does not grow with their rows learn from more than are kept.
         size = np.clip(2**22 // values.shape[1], max_rows, 20 * max_rows)
@@ -126,7 +126,7 @@ class Source:
         return np.isnan(values) & self._is_complete
 
     def in_shares(self, answers: NDArray, shares: NDArray) -> NDArray:
-        """The answers under other class priors. A cautious classifier must move less than Bayes."""
+        """Probabilities under the class priors `shares`: Bayes' rule, tempered as they are."""
         return reweighted(answers, (shares / self.shares) ** (1 / self.ensemble.sharpness))
 
     def embed(self, values: NDArray, mixture: Mixture, draw: bool = False) -> NDArray:

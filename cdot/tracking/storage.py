@@ -9,37 +9,28 @@ convert the older trees, as `format_1` and `format_2` do.
 
 import json
 import os
-import zipfile
-import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, BinaryIO, TypeGuard, TypeVar
 
 import numpy as np
 
-from ..files import replacing
+from ..files import check_format, parsing, replacing
 
 FORMAT = 3
-FLEET_HEADER, FIRST_NAME_AT = "fleet.json", 30
+# The parameters that are code, which a file never holds.
+CODE = ("classifier", "transformer")
+FLEET_HEADER = "fleet.json"
+# The offset of the first entry's name in a zip archive.
+FIRST_NAME_AT = 30
 # A path, or an open binary file.
 Place = Any
 Restored = TypeVar("Restored")
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    LookupError,
-    NotImplementedError,
-    OSError,
-    RuntimeError,
-    TypeError,
-    ValueError,
-)
 
 
 def write(path: Place, state: dict[str, Any]) -> None:
-    """Replace the file in one move, so that a crash leaves the old one whole."""
+    """Replace the file atomically, so that a crash leaves the old one whole."""
     arrays: dict[int, np.ndarray] = {}
     header = json.dumps({"cdot_format": FORMAT, "state": _encode(state, arrays)})
     entries: dict[str, Any] = {str(index): array for index, array in enumerate(arrays.values())}
@@ -48,27 +39,36 @@ def write(path: Place, state: dict[str, Any]) -> None:
 
 
 def read(path: Place, readers: Mapping[int, Callable[[dict], Restored]]) -> Restored:
-    """What the reader for the file's format makes of its tree."""
+    """Decode the file's tree, and pass it to the one of `readers` that is for its format."""
     with Path(path).open("rb") if _is_path(path) else nullcontext(path) as file:
         if first_entry_is(file, FLEET_HEADER):
             raise ValueError(f"{path} holds a fleet: open it with cdot.Fleet.load.")
-        try:
+        with parsing(path, "saved cdot model"):
             archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
             header = json.loads(archive["header"].tobytes())
-            if (version := header["cdot_format"]) <= FORMAT:
-                return readers[version](_decode(header["state"], archive, {}))
-        except _DAMAGE as error:
-            raise ValueError(
-                f"{path} is not a saved cdot model, or it is truncated or damaged ({error})."
-            ) from error
-    raise ValueError(
-        f"{path} was saved in format {version} by a newer cdot. This one reads up to format "
-        f"{FORMAT}: upgrade it."
-    )
+            check_format(path, version := header["cdot_format"], FORMAT)
+            return readers[version](_decode(header["state"], archive, {}))
+
+
+def check_code(path: Place, needed: Collection[str], given: Mapping[str, Any]) -> None:
+    """Refuse to load unless the classifier and transformer `given` are just those `needed`."""
+    if missing := [name for name in needed if given[name] is None]:
+        raise ValueError(
+            f"The model in {path} uses your own {' and '.join(missing)}. A saved file holds no "
+            f"code, so loading it needs {' and '.join(f'{name}=' for name in missing)}."
+        )
+    if extra := [name for name in given if given[name] is not None and name not in needed]:
+        raise ValueError(
+            f"The model in {path} was fitted without a {' or '.join(extra)} of your own. "
+            f"Load it without {' and '.join(f'{name}=' for name in extra)}."
+        )
 
 
 def first_entry_is(file: BinaryIO, name: str) -> bool:
-    """ZipFile reads from the end, where in a truncated fleet it finds the last device's archive."""
+    """Whether a zip archive starts with the entry `name`.
+
+    ZipFile cannot tell: it reads from the end, where a truncated fleet has a device's archive.
+    """
     start = file.tell()
     found = file.read(FIRST_NAME_AT + len(name))[FIRST_NAME_AT:]
     file.seek(start)

@@ -19,9 +19,9 @@ from .format_1_rule import Rule
 from .mixture import Mixture
 from .models import MODELS, DriftModel, Query, Step
 from .models.moving_mixture import MixtureModel, MovingMixture
-from .monitor import Monitor, Profile, doubts
-from .monitor.accuracy import flattened
-from .monitor.alarm import Watch
+from .monitor import Monitor, Profile, risks
+from .monitor.accuracy import smoothed
+from .monitor.alarm import JumpDetector
 from .motion import Momentum
 from .probability import sharpened, smoothed_shares
 from .report import StepReport
@@ -30,19 +30,25 @@ from .settings import Settings
 from .source import Source
 from .weights import Belief
 
-# The moving mixture goes on from its own fit while it shares this much of the answer's labels.
+# The moving mixture goes on from its own fit while it agrees with this fraction of the labels.
 AGREEMENT = 0.8
+# The label smoothing that is taken for chance, and is not applied to a user's classifier.
+MIN_SMOOTHING = 0.02
 
 
 @dataclass(frozen=True)
 class Track:
-    """The fitted drift models, their weights, and where the classes are now.
+    """The default tracker's state: the fitted drift models, their weights, and the class mixture.
 
     Attributes
     ----------
-    mixture, earlier_mixture : where the next step will look for the classes, and where this did.
-    shares : of the classes in the latest batch.
-    inherited : the rule of a model saved in format 1, which answers until the next batch.
+    models : the drift models as fitted to the latest batch, by name.
+    belief : their weights.
+    mixture, earlier_mixture : the class mixtures that the next step starts from, and that the
+        latest one did.
+    shares : (classes,) the class priors of the latest batch.
+    monitor, detector : estimate the accuracy and raise alarms. They change no label.
+    inherited : the rule of a model saved in format 1, which predicts until the next batch.
     """
 
     source: Source
@@ -54,12 +60,12 @@ class Track:
     momentum: Momentum
     shares: NDArray
     monitor: Monitor
-    watch: Watch
+    detector: JumpDetector
     inherited: Rule | None = None
 
     @classmethod
     def start(cls, source: Source, settings: Settings, columns: Profile) -> Self:
-        """`columns` are those of the whole source."""
+        """The track before any batch. `columns` are the statistics of the whole source."""
         mixture = source.mixture
         return cls(
             source,
@@ -71,7 +77,7 @@ class Track:
             Momentum.none(mixture),
             source.shares,
             Monitor(source.baseline, columns, columns),
-            Watch.start(source),
+            JumpDetector.start(source),
         )
 
     @property
@@ -112,19 +118,21 @@ class Track:
         """Calibrated so that the batch's mean confidence is its estimated accuracy."""
         if self.inherited:
             return self.inherited(rows.values)
-        # The user's classifier is left just as it is, until the doubt is more than chance.
-        doubt = max(self.monitor.doubt - 0.02 * bool(self.source.user_classifier), 0)
-        return flattened(self.undoubted(rows), doubt)
+        # The user's classifier is left just as it is, until the smoothing is more than chance.
+        smoothing = max(
+            self.monitor.smoothing - MIN_SMOOTHING * bool(self.source.user_classifier), 0
+        )
+        return smoothed(self.posterior(rows), smoothing)
 
     def codes(self, rows: Rows) -> NDArray:
         if self.inherited:
             return self.inherited(rows.values).argmax(axis=1)
-        return self.source.codes(self.undoubted(rows))
+        return self.source.codes(self.posterior(rows))
 
     def interest(self, rows: Rows) -> NDArray:
-        if self.watch.alarm:
+        if self.detector.alarm:
             return np.ones(len(rows))
-        return 1.1 - self.undoubted(rows).max(axis=1)
+        return 1.1 - self.posterior(rows).max(axis=1)
 
     def carry(self, rows: Rows, labels: NDArray | None = None) -> Rows:
         return self._moved(rows, lambda model: model.carry(self.source, rows.values, labels))
@@ -143,14 +151,18 @@ class Track:
         return replace(self, models=models, mixture=_ahead(self.mixture, velocity))
 
     def advance(self, rows: Rows, known: NDArray, solver: Solver) -> tuple[Self, StepReport]:
-        """Fit each drift model to a batch, weigh them, and move the classes on."""
+        """One step: fit each drift model to the batch's inliers, weigh them, update the mixture.
+
+        `known` is (rows,): each row's class, or UNLABELLED. The prediction is the weighted mean of
+        the drift models' probabilities, ``Σ_m w_m p_m(y | x)``.
+        """
         source, points = self.source, self.source.embed(rows.values, self.mixture)
         inliers = is_inlier(points, np.vstack([self.mixture.means, np.median(points, axis=0)]))
         step = fit_models(self, rows[inliers.nonzero()[0]], known[inliers], solver)
         belief = self.belief.after(step)
         proba = step.held_out(belief.weights)
         mixture = _next_mixture(step, belief.leader, proba)
-        watch, alarm = self.watch.after(step, belief.leader, proba, len(rows) - len(step))
+        detector, alarm = self.detector.after(step, belief.leader, proba, len(rows) - len(step))
         track = replace(
             self,
             models=dict(step.query.models),
@@ -159,10 +171,10 @@ class Track:
             earlier_mixture=self.mixture,
             momentum=self.momentum.after(self.mixture, mixture.means, self.settings.velocity_gain),
             shares=smoothed_shares(proba, source.shares),
-            watch=watch,
+            detector=detector,
             inherited=None,
         )
-        answers = doubts.answers(track, step, proba, alarm)
+        answers = risks.answers(track, step, proba, alarm)
         monitor, report = self.monitor.after(rows.values, step.known, answers)
         clusters = step.hypotheses.get("clusters")
         leader = max(belief.weights, key=belief.weights.__getitem__)
@@ -175,15 +187,18 @@ class Track:
         )
 
     def _moved(self, rows: Rows, readings_by: Callable[[DriftModel], NDArray]) -> Rows:
-        parts = [w * readings_by(self.models[name]) for name, w in self.belief.weights.items()]
-        return rows.replacing(self.source.space.columns, np.sum(parts, axis=0))
+        readings = [w * readings_by(self.models[name]) for name, w in self.belief.weights.items()]
+        return rows.replacing(self.source.space.columns, np.sum(readings, axis=0))
 
     def _blend(self, rows: Rows) -> NDArray:
         query = Query(self.source, self.mixture, self.models, rows)
         return self._sharpened(query.combined(self.belief.weights))
 
-    def undoubted(self, rows: Rows, blend: NDArray | None = None) -> NDArray:
-        """The weighted models' answers. `blend` has them already, but for rows with gaps."""
+    def posterior(self, rows: Rows, blend: NDArray | None = None) -> NDArray:
+        """(rows, classes) model-averaged probabilities, before the monitor smooths them.
+
+        `blend`, if given, already holds them for the rows that have no missing cell.
+        """
         blend = None if blend is None else self._sharpened(blend)
         missing = self.source.gaps(rows.values)
         has_gap = missing.any(axis=1)
@@ -217,9 +232,11 @@ def _ahead(mixture: Mixture, velocity: NDArray) -> Mixture:
 
 
 def _next_mixture(step: Step, leader: str, proba: NDArray) -> Mixture:
-    """Where the next step starts: from a fit that agrees with the answer, or else from the answer.
+    """The mixture that the next step starts from.
 
-    The moving mixture keeps learning while a simpler model leads, so it is ready for a slow drift.
+    It is a drift model's own fit if that agrees with the prediction `proba`, and otherwise an
+    M-step on `proba`. The moving mixture keeps learning while a simpler model leads, so it is ready
+    for a slow drift.
     """
     moving, clusters = (step.hypotheses.get(name) for name in ("moving mixture", "clusters"))
     if clusters and clusters.mixture and leader in ("clusters", "retrained"):

@@ -22,7 +22,8 @@ class Tracker(Protocol):
         """The class of each row of `mapped`."""
 
     @property
-    def shares(self) -> NDArray: ...
+    def shares(self) -> NDArray:
+        """(classes,) the class priors of the latest batch."""
 
     @property
     def monitor(self) -> Monitor: ...
@@ -37,22 +38,28 @@ class Tracker(Protocol):
 
     @property
     def size(self) -> int:
-        """How many numbers a kept step would hold that could be worked out again."""
+        """The size of the state, in numbers, that replaying its batch could give again."""
 
-    def advance(self, rows: Rows, known: NDArray, solver: Solver) -> tuple[Self, StepReport]: ...
+    def advance(self, rows: Rows, known: NDArray, solver: Solver) -> tuple[Self, StepReport]:
+        """The state after a batch. `known` is (rows,): each row's class, or UNLABELLED."""
 
-    def forecast(self) -> Self: ...
+    def forecast(self) -> Self:
+        """The state that is expected at the next batch."""
 
-    def proba(self, rows: Rows) -> NDArray: ...
+    def proba(self, rows: Rows) -> NDArray:
+        """(rows, classes) probabilities."""
 
-    def codes(self, rows: Rows) -> NDArray: ...
+    def codes(self, rows: Rows) -> NDArray:
+        """(rows,) predicted classes."""
 
-    def carry(self, rows: Rows) -> Rows: ...
+    def carry(self, rows: Rows) -> Rows:
+        """Map rows from the source's domain to the present one."""
 
-    def carry_back(self, rows: Rows) -> Rows: ...
+    def carry_back(self, rows: Rows) -> Rows:
+        """Map rows from the present domain to the source's."""
 
     def embed(self, rows: Rows) -> NDArray:
         """Points whose distances say how alike the rows are."""
 
     def interest(self, rows: Rows) -> NDArray:
-        """How much each row's label would tell."""
+        """(rows,) how informative each row's label would be, for active learning."""

@@ -77,7 +77,7 @@ class Trees:
             and ((links >= -len(self.leaves)) & (links < n_splits)).all()
             and ((self.children < 0) | (self.children > np.arange(n_splits)[:, None])).all()
         ):
-            raise ValueError("a tree points outside itself")
+            raise ValueError("a decision tree has an index out of range")
 
 
 @partial(compiled, options={})

@@ -10,7 +10,7 @@ from scipy.special import log_softmax
 from .models import Step
 from .probability import normalised
 
-# A model with less weight is not asked.
+# A model with less weight is left out of the prediction.
 NEGLIGIBLE = 0.01
 # The log-weight at which a model starts, against 0 for no drift.
 NEWCOMER = -2.0
@@ -18,15 +18,17 @@ NEWCOMER = -2.0
 
 @dataclass(frozen=True)
 class Belief:
-    """Bayesian model averaging with a fading memory (Raftery et al. 2010).
+    """The drift models' weights, by dynamic model averaging (Raftery et al. 2010).
 
     Attributes
     ----------
-    log_weights : the posterior over the drift models.
-    weights : each model's share of the answer, once hedges have been passed on.
-    support : each model's posterior, as a fading mean over the batches so far.
-    label_fits, n_labels : fading sums of each model's log-likelihood of the labels, and of them.
-    staleness : the like sum of how much worse the retrained model fitted labels one batch on.
+    log_weights : the log-posterior over the drift models.
+    weights : each model's weight in the prediction, after `Hypothesis.hedge` has moved some.
+    support : a running mean of each model's posterior, over the batches so far.
+    label_fits, n_labels : discounted sums of each model's log-likelihood of the known labels, and
+        of their number.
+    staleness : the discounted sum of the log-likelihood that the retrained model loses by being
+        one batch old.
     """
 
     log_weights: dict[str, float]
@@ -41,13 +43,17 @@ class Belief:
         return cls({name: 0.0}, {name: 1.0}, {name: 1.0})
 
     def after(self, step: Step) -> Self:
-        """log w ← persistence · log w + rows · (evidence − switching) + trust · label fit."""
+        """The weights after a batch of n rows, normalised from
+
+        log w ← persistence · log w + min(n, evidence_rows) · (evidence − switching penalty)
+                + label_trust · log-likelihood of the known labels
+        """
         settings, names = step.settings, list(step.hypotheses)
         proba = [step.held_out(hypothesis.blend) for hypothesis in step.hypotheses.values()]
         n_rows = min(len(step), settings.evidence_rows)
         past = np.array([self.log_weights.get(name, NEWCOMER) for name in names])
 
-        # A symmetric cloud that has turned looks like the source. Only the way here can tell.
+        # A symmetric cloud that has turned looks like the source. Only its history can tell.
         labels = np.array([each.argmax(axis=1) for each in proba])
         relabelled = (labels[:, None] != labels).mean(axis=2)
         switching = settings.switching_penalty * relabelled**2 @ np.exp(log_softmax(past))
@@ -97,7 +103,10 @@ def _staleness(step: Step) -> float:
 
 
 def _given_labels(weights: NDArray, reserve: NDArray, fits: NDArray) -> NDArray:
-    """Log-weights. A model draws on its reserve as far as it fits better than those in charge."""
+    """Log-weights, given each model's log-likelihood of the labels, `fits`.
+
+    A model that fits them better than the weighted mean first gains up to its `reserve` of weight.
+    """
     lead = np.maximum(fits - weights @ fits, 0)
     return log_softmax(np.log(weights - reserve * np.expm1(-lead) + 1e-300) + fits)
 

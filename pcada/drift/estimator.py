@@ -14,12 +14,12 @@ from ..own.estimator import OwnModel
 from ..own.settings import Settings
 from ..pseudo_labels import balanced_labels, most_confident, predicted_shares, self_train
 from ..runtime import with_progress
-from .follower import FAMILIES, NONE, Follower
+from .model import FAMILIES, NONE, CorrectedModel
 
-# A network with this much doubt on its own source has classes that overlap. Self-training would
-# find no gap to hold the boundary in.
-MAX_USUAL_DOUBT = 0.1
-# Class shares that differ from the known ones by more than this have really moved.
+# A network with this much divergence on its own source has classes that overlap. Self-training
+# would find no low-density gap to hold the boundary in.
+MAX_SOURCE_DIVERGENCE = 0.1
+# Class priors that differ from the known ones by more than this have really moved.
 MAX_SHARE_ERROR = 0.1
 
 
@@ -27,11 +27,13 @@ MAX_SHARE_ERROR = 0.1
 class DriftAdapter(OwnModel):
     """Learns how the inputs drift, undoes that, and classifies the result.
 
-    Each family is fitted so that it carries a batch's mean and covariance back onto the
-    source's. What no family explains is followed by self-training, while the steps are small.
+    Each family of maps T is fitted to minimise the 2-Wasserstein distance between Gaussians with
+    the moments of T⁻¹(batch) and of the source. What no family explains is followed by gradual
+    self-training (Kumar, Ma and Liang 2020), while the steps are small. `X` is a table (n,
+    features), or images (n, height, width) or (n, channels, height, width).
 
     Given `model`, it trains no network of its own. It aligns the images' spectrum and the moments
-    at each norm layer, follows the class shares, and self-trains where the classes are clusters.
+    at each norm layer, follows label shift, and self-trains where the classes are clusters.
 
     Parameters
     ----------
@@ -58,34 +60,44 @@ class DriftAdapter(OwnModel):
             rate=usual.rate * self.rate / DriftAdapter.rate,
         )
 
-    def _build(self, network: Network) -> Follower:
-        return Follower(network, self.families)
+    def _build(self, network: Network) -> CorrectedModel:
+        return CorrectedModel(network, self.families)
 
-    def _learn(self, model: Follower, source: Tensor, labels: Tensor, warmup: list[Tensor]) -> None:
+    def _learn(
+        self, model: CorrectedModel, source: Tensor, labels: Tensor, warmup: list[Tensor]
+    ) -> None:
         super()._learn(model, source, labels, warmup)
-        model.study(source, labels, warmup)
+        model.fit_source(source, labels, warmup)
         for domain in with_progress(warmup, self._title("Learning the drift")):
             self._step(model, domain)
 
-    def _step(self, model: Follower, batch: Tensor) -> Step:
-        account = model.locate(batch, learn=True)
-        figures = {"family": account.family, "misfit": account.misfit, "doubt": account.doubt}
-        if model.is_lost(account):
+    def _step(self, model: CorrectedModel, batch: Tensor) -> Step:
+        hypothesis = model.locate(batch, learn=True)
+        figures = {
+            "family": hypothesis.family,
+            "misfit": hypothesis.misfit,
+            "divergence": hypothesis.divergence,
+        }
+        if model.is_unreliable(hypothesis):
             return Step(
                 status="uncertain",
                 reason="the batch is too far from what the model knows",
                 advice="Check some of its labels, and fit again on recent rows if they are wrong.",
                 figures=figures,
             )
-        actions = [] if account.family == NONE else [f"undid the {account.family} drift"]
-        is_explained = model.is_chance(account.misfit, len(batch))
-        can_learn = self.epochs and model.usual_doubt < MAX_USUAL_DOUBT
+        actions = [] if hypothesis.family == NONE else [f"undid the {hypothesis.family} drift"]
+        is_explained = model.is_chance(hypothesis.misfit, len(batch))
+        can_learn = self.epochs and model.source_divergence < MAX_SOURCE_DIVERGENCE
         if can_learn and not is_explained and self._self_train(model, batch):
             actions.append("self-trained")
-        idle = "no drift to speak of" if is_explained else "a change that is best left alone"
+        idle = (
+            "no significant drift"
+            if is_explained
+            else "no drift model explains the change, so the model was left as it is"
+        )
         return Step(reason=" and ".join(actions) or idle, figures=figures)
 
-    def _self_train(self, model: Follower, batch: Tensor) -> bool:
+    def _self_train(self, model: CorrectedModel, batch: Tensor) -> bool:
         rows = model.sample(batch)
         probabilities, known = model.probabilities(rows), model.shares.cpu()
         seen = predicted_shares(probabilities)
@@ -99,7 +111,7 @@ class DriftAdapter(OwnModel):
         kept = most_confident(probabilities.gather(1, labels[:, None])[:, 0])
         undone = model.network.in_blocks(model.undo, rows[kept])
         self_train(
-            model.enrol_student(), undone, labels[kept], self.epochs, self.rate, Tensor.float
+            model.student_to_train(), undone, labels[kept], self.epochs, self.rate, Tensor.float
         )
         return True
 

@@ -28,26 +28,26 @@ class Family(nn.Module):
         """Set the state that best carries `sketch` to `reference`, and return its misfit."""
         return misfit(sketch[None], reference).item()
 
-    def rivals(self, sketch: Tensor, reference: Tensor) -> Iterator[float]:
-        """Set the state to each other place where `sketch` fits, and yield its misfit there."""
+    def alternatives(self, sketch: Tensor, reference: Tensor) -> Iterator[float]:
+        """Set the state to each other local minimum of the misfit, and yield the misfit there."""
         return iter(())
 
     def reinforce(self, n_rows: int) -> None:
         """Learn from the present state, which has explained a batch of `n_rows`."""
 
 
-def is_valley(misfits: Tensor) -> Tensor:
+def is_local_minimum(misfits: Tensor) -> Tensor:
     padded = nn.functional.pad(misfits, (1, 1), value=torch.inf)
     return (misfits <= padded[:-2]) & (misfits <= padded[2:])
 
 
-def nearest_valley(misfits: Tensor, distances: Tensor, tolerance: float) -> int:
+def nearest_minimum(misfits: Tensor, distances: Tensor, tolerance: float) -> int:
     """The index of the nearest local minimum that is as low as the lowest, to within `tolerance`.
 
     Symmetric data fits in several places, and then the shortest move is the likeliest.
     """
     misfits = misfits.nan_to_num(torch.inf)
-    is_low = is_valley(misfits) & (misfits <= misfits.min() + tolerance)
+    is_low = is_local_minimum(misfits) & (misfits <= misfits.min() + tolerance)
     return int(distances.where(is_low, torch.inf).argmin())
 
 

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import interpolate, pad
 
 from ..statistics import principal_axes, subsample
-from .family import Family, nearest_valley, refine
+from .family import Family, nearest_minimum, refine
 from .moments import MAX_ROWS, misfit, sketch, thumbnails
 
 MIN_DOMAINS = 3
@@ -68,7 +68,7 @@ class Linear(Family):
         first = (-(self.state.cpu() + moves[0]) * generator).matrix_exp()
         stride = (-(moves[1] - moves[0]) * generator).matrix_exp()
         path = orbit(carry(batch.double(), first), stride, N_POSITIONS).float()
-        self.state += moves[nearest_valley(misfit(path, target), moves.abs(), tolerance)].item()
+        self.state += moves[nearest_minimum(misfit(path, target), moves.abs(), tolerance)].item()
         return misfit(self.undo(sketch)[None], reference).item()
 
 

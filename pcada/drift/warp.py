@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import affine_grid, grid_sample, pad
 
-from .family import Family, is_valley, nearest_valley, refine
+from .family import Family, is_local_minimum, nearest_minimum, refine
 from .moments import misfit
 
 # The path is searched for a full turn each way, in steps of 6°, or as far in any other motion.
 REACH, N_POSITIONS = 2 * pi * 2**0.5, 121
 REFINING_STEPS = 15
-N_RIVALS = 4
+N_ALTERNATIVES = 4
 FAR_OUTSIDE = 10.0
 
 
@@ -40,16 +40,16 @@ class Warp(Family):
         if self.heading.any():
             path = self._path()
             along = _misfits(sketch, reference, path)
-            nearest = nearest_valley(along, (path - last).norm(dim=1), tolerance)
+            nearest = nearest_minimum(along, (path - last).norm(dim=1), tolerance)
             starts = torch.cat([starts, path[nearest][None]])
         return self._settle(sketch, reference, starts[_misfits(sketch, reference, starts).argmin()])
 
-    def rivals(self, sketch: Tensor, reference: Tensor) -> Iterator[float]:
+    def alternatives(self, sketch: Tensor, reference: Tensor) -> Iterator[float]:
         if self.heading.any():
             path = self._path()
             along = _misfits(sketch, reference, path)
-            valleys = is_valley(along)
-            for start in path[valleys][along[valleys].argsort()[:N_RIVALS]]:
+            minima = is_local_minimum(along)
+            for start in path[minima][along[minima].argsort()[:N_ALTERNATIVES]]:
                 yield self._settle(sketch, reference, start)
 
     def reinforce(self, n_rows: int) -> None:

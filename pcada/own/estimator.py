@@ -1,7 +1,7 @@
 """The calls of a deep method, for a model that comes trained."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -22,7 +22,7 @@ from .network import Tapped
 from .settings import Settings
 from .source import Source
 from .state import AdaptationState
-from .storage import pack
+from .storage import STATE_KEY, pack
 
 MAX_SOURCE_ROWS = 4096
 
@@ -72,7 +72,7 @@ class OwnModel(Locating):
         return self._output(X, "logits").argmax(dim=1).numpy()
 
     def locate(self, X: ArrayLike) -> Self:
-        """Take the bearings of the domain that `X` comes from, and learn nothing."""
+        """Estimate the drift of the domain that `X` comes from, and change no weight."""
         if self.model is None:
             return super().locate(X)
         rows = self._read(X, "X")
@@ -86,7 +86,9 @@ class OwnModel(Locating):
     def to_module(self) -> nn.Module:
         """The adapted `model`, as a separate module from a batch to logits that adapts no more."""
         if self.model is None or not hasattr(self, "model_"):
-            raise ValueError("to_module needs model=, and a call of fit or adapt.")
+            raise ValueError(
+                "to_module needs an adapter that was given model=, and has been fitted or adapted."
+            )
         return self.model_.module(copy=True)
 
     def save(self, path: storage.PathLike) -> None:
@@ -95,16 +97,8 @@ class OwnModel(Locating):
             return super().save(path)
         check_is_fitted(self)
         description, tensors = pack(self.model_)
-        header = {
-            "method": type(self).__name__,
-            "parameters": self.get_params(deep=False) | {"model": None},
-            "follower": description,
-            "columns": self._columns,
-            "classes": self.classes_.tolist(),
-            "class_type": self.classes_.dtype.str,
-            "seed": self._seed,
-            "history": [asdict(step) for step in self.history_],
-        }
+        header = self._header(self.get_params(deep=False) | {"model": None})
+        header |= {STATE_KEY: description, "columns": self._columns}
         return storage.write(path, "model", header, tensors)
 
     def _settings(self) -> Settings:
@@ -184,4 +178,6 @@ class OwnModel(Locating):
                 f"{type(self.model).__name__}."
             )
         if self.backbone != "auto" or self.source_steps is not None:
-            raise ValueError("model comes trained, so leave backbone and source_steps out.")
+            raise ValueError(
+                "backbone and source_steps do not apply with model=, which comes trained."
+            )

@@ -112,7 +112,7 @@ def max_rows(rows: Tensor) -> int:
 
 
 def blocks(rows: Tensor) -> tuple[Tensor, ...]:
-    """Nearly equal parts that each fit one forward pass."""
+    """Nearly equal blocks that each fit one forward pass."""
     return rows.tensor_split(ceil(len(rows) / max_rows(rows)))
 
 

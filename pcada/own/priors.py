@@ -1,4 +1,4 @@
-"""Drift of the class priors: whether a mix is skewed, and what it is."""
+"""Label shift: whether the class priors have changed, and what they are."""
 
 from dataclasses import dataclass, replace
 from typing import Self

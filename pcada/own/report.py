@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from cdot.tracking.monitor.accuracy import WORTH, estimate
-from cdot.tracking.monitor.monitor import FALL
+from cdot.tracking.monitor.accuracy import EFFECTIVE_ROWS, estimate
+from cdot.tracking.monitor.monitor import MAX_ACCURACY_DROP, describe_drop
 from cdot.tracking.probability import reweighted
 
 from ..estimator import Step
@@ -28,7 +28,7 @@ def report(
     if student:
         mix, own = student.mix, student.mix.recent[-len(proba) :]
         # It is sure of whatever it has trained on, and may have swapped classes on the way. So
-        # only new rows show its confidence, and only the aligned network can second its labels.
+        # only new rows show its confidence, and only the aligned network can confirm its labels.
         ceiling = 1 - (student.risk or 0)
         agreement = float(np.mean(own.argmax(axis=1) == proba[-len(own) :].argmax(axis=1)))
         proba = own
@@ -38,18 +38,20 @@ def report(
         weights[name] = max(weights.get(name, 0.0), 0.0 if by_student else strength)
     confidence = reweighted(proba, mix.priors / mix.usual).max(axis=1)
     # Calibration holds as far as the source's labels taught it, and the images have not changed.
-    risk = max(by_student, not source.is_labelled, *alignment.strengths.values(), 0) / WORTH
-    worth = 1 / (1 / max(source.n_rows, WORTH) + risk)
+    risk = (
+        max(by_student, not source.is_labelled, *alignment.strengths.values(), 0) / EFFECTIVE_ROWS
+    )
+    effective_rows = 1 / (1 / max(source.n_rows, EFFECTIVE_ROWS) + risk)
     accuracy, (low, high) = estimate(
-        min(float(confidence.mean()), ceiling), worth, 0, 0, len(proba)
+        min(float(confidence.mean()), ceiling), effective_rows, 0, 0, len(proba)
     )
     used = [name for name, weight in weights.items() if weight > aligner.rules.min_strength]
-    reason = f"adapted by {', '.join(used)}" if used else "no drift to speak of"
+    reason = f"adapted by {', '.join(used)}" if used else "no significant drift"
     advice = ""
     # A few rows can be hard by chance.
     error = max(confidence.std(), mix.recent.max(axis=1).std()) / np.sqrt(len(proba))
-    if source.accuracy - accuracy - error >= FALL:
-        reason = f"accuracy has probably fallen from {source.accuracy:.0%} to {accuracy:.0%}"
+    if source.accuracy - accuracy - error >= MAX_ACCURACY_DROP:
+        reason = describe_drop(source.accuracy, accuracy)
         advice = "Check the camera, and some of the batch's labels."
     return Step(
         status="uncertain" if advice else "ok",

@@ -58,7 +58,7 @@ class Source:
         power = 1.0
         if labels is not None:
             baseline = Baseline.of(proba, labels, np.ones(len(labels)))
-            # The sample may be images that the model was trained on, which would flatter it.
+            # The sample may be the model's training images, on which it is too accurate.
             power, accuracy = min(baseline.power, 1.0), baseline.accuracy
         present, codes = np.unique(
             proba.argmax(axis=1) if labels is None else labels, return_inverse=True

@@ -19,7 +19,7 @@ POWER_FLOOR = 1e-6
 class Spectrum(Family):
     """The statistics are the log amplitudes in bands of the cosine transform.
 
-    The transform also runs across the colours, which parts brightness from hue. The map is the
+    The transform also runs across the colours, which separates brightness from hue. The map is the
     linear filter that restores each band: it sharpens a blur, and smooths noise.
     """
 

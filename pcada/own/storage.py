@@ -18,6 +18,8 @@ from .spectrum import Spectrum
 from .state import AdaptationState
 from .student import Student
 
+# The entry of a file's header that holds the state.
+STATE_KEY = "follower"
 KINDS = {
     kind.__name__: kind
     for kind in (
@@ -49,8 +51,8 @@ def pack(state: AdaptationState) -> tuple[Any, dict[str, Tensor]]:
         if isinstance(value, dict):
             return ["dict", {name: describe(each) for name, each in value.items()}]
         if is_dataclass(value):
-            parts = {each.name: describe(getattr(value, each.name)) for each in fields(value)}
-            return [type(value).__name__, parts]
+            attributes = {each.name: describe(getattr(value, each.name)) for each in fields(value)}
+            return [type(value).__name__, attributes]
         return value
 
     return describe(replace(state, latest=None)), tensors
@@ -75,10 +77,10 @@ def unpack(
             network.module.load_state_dict(weights)
             network.channels_last = content["channels_last"]
             return network
-        parts = {name: build(each) for name, each in content.items()}
+        attributes = {name: build(each) for name, each in content.items()}
         if kind == "dict":
-            return parts
-        kept = {RENAMED.get(name, name): parts[name] for name in parts.keys() - RETIRED}
+            return attributes
+        kept = {RENAMED.get(name, name): attributes[name] for name in attributes.keys() - RETIRED}
         return KINDS[RENAMED.get(kind) or kind](**kept)
 
     return build(description)

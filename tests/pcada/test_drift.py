@@ -10,7 +10,7 @@ import pcada
 from cdot import TrackingWarning
 from cdot.benchmark import evaluate
 from cdot.datasets import from_batches, rotate_images, rotate_points
-from pcada.drift.family import nearest_valley, refine
+from pcada.drift.family import nearest_minimum, refine
 from pcada.drift.linear import fit_generator
 from pcada.drift.moments import misfit, sketch
 from pcada.drift.warp import Warp, unwarp
@@ -45,8 +45,8 @@ def test_misfit_is_the_wasserstein_distance_between_gaussians():
 
 def test_of_equal_fits_the_nearest_is_taken():
     misfits, distances = torch.tensor([0.10, 0.5, 0.11, 0.12, 0.5]), torch.tensor([3.0, 2, 1, 0, 1])
-    assert nearest_valley(misfits, distances, tolerance=0.05) == 2
-    assert nearest_valley(misfits, distances, tolerance=0.0) == 0
+    assert nearest_minimum(misfits, distances, tolerance=0.05) == 2
+    assert nearest_minimum(misfits, distances, tolerance=0.0) == 0
 
 
 @pytest.mark.parametrize("size", [50, 150, 1e4])
@@ -123,11 +123,11 @@ def test_a_jump_that_nothing_explains_is_flagged_and_not_learned_from(model, scr
 
 
 def test_a_network_that_is_sure_of_one_class_far_from_its_data_is_not_believed(model):
-    follower = model.model_
+    corrected = model.model_
     sure_of_zero = torch.tensor([[0.91] + [0.01] * 9]).expand(50, -1)
-    zeros = follower.reference.class_means[0].view(1, 1, 28, 28)
-    assert follower._doubt(sure_of_zero, zeros) < 0.01
-    assert follower._doubt(sure_of_zero, torch.ones_like(zeros)) > 1
+    zeros = corrected.reference.class_means[0].view(1, 1, 28, 28)
+    assert corrected._divergence(sure_of_zero, zeros) < 0.01
+    assert corrected._divergence(sure_of_zero, torch.ones_like(zeros)) > 1
 
 
 def test_a_turning_table_is_followed_across_a_jump_in_any_units():
@@ -139,7 +139,7 @@ def test_a_turning_table_is_followed_across_a_jump_in_any_units():
 
 @pytest.mark.parametrize("value", [100, 1e300])
 @pytest.mark.parametrize("step", [0, 2])
-def test_one_wild_row_leaves_the_others_labels(step, value):
+def test_one_outlier_leaves_the_others_labels(step, value):
     stream = blob_stream(lambda X, k: X + 5 * k, range(3))
     last = stream.domains[-1]
     (stream.X if step == 0 else last.X)[0] = value

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
 from sklearn.exceptions import NotFittedError
@@ -138,7 +138,7 @@ def test_labels_come_back_as_given(labels, tmp_path):
         lambda X: torch.tensor(X, requires_grad=True),
     ],
 )
-def test_units_offsets_and_one_wild_row_do_not_matter(convert):
+def test_units_offsets_and_one_outlier_do_not_matter(convert):
     X, y = blobs()
     assert quick().fit(convert(X), y).predict(convert(X))[1:].tolist() == y[1:].tolist()
 
@@ -205,7 +205,14 @@ def test_files_of_format_1_still_open(name, expected):
     assert isinstance(old, StepReport)
     assert (old.status, old.n_rows) == ("ok", 150)
     assert old.reason and old.figures
+    assert ("divergence" in old.figures) == (name == "DriftAdapter-1")
     assert [step.step for step in model.adapt(blobs()[0]).history_] == [0, 1]
+
+
+def test_a_new_file_names_its_tensors_as_an_old_one_does(tmp_path):
+    old = Path(__file__).parent / "saved" / "DriftAdapter-1.safetensors"
+    pcada.load(old).save(tmp_path / "model")
+    assert load_file(tmp_path / "model").keys() == load_file(old).keys()
 
 
 def test_a_file_of_format_2_still_opens():

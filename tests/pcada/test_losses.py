@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 from pcada.losses import joint_mmd, symmetric_cross_entropy
 from pcada.networks import Outputs
-from pcada.pseudo_labels import balanced_labels, doubt
+from pcada.pseudo_labels import balanced_labels, target_divergence
 from pcada.training import draw_batches, shift
 
 
@@ -52,8 +52,10 @@ def test_balancing_moves_the_least_sure_rows():
     assert labels.tolist() == [0, 1, 0, 1, 1, 0]
 
 
-def test_doubt_is_zero_at_the_training_target_and_rises_on_both_sides():
-    unsure, usual, too_sure = (doubt(torch.tensor([[p, 1 - p]])) for p in (0.6, 0.95, 0.9999))
+def test_divergence_is_zero_at_the_training_target_and_rises_on_both_sides():
+    unsure, usual, too_sure = (
+        target_divergence(torch.tensor([[p, 1 - p]])) for p in (0.6, 0.95, 0.9999)
+    )
     assert usual == pytest.approx(0, abs=1e-6)
     assert min(unsure, too_sure) > 0.3
 

@@ -122,12 +122,12 @@ def test_ours_is_within_a_point_of_the_best_of_three(rule):
     X = np.random.default_rng(0).standard_normal((7000, 10))
     y = RULES[rule](X)
     source, test = (X[:2000], y[:2000]), (X[2000:], y[2000:])
-    rivals = [
+    baselines = [
         make_pipeline(StandardScaler(), LogisticRegression()),
         RandomForestClassifier(random_state=0),
         HistGradientBoostingClassifier(),
     ]
-    best = max(rival.fit(*source).score(*test) for rival in rivals)
+    best = max(each.fit(*source).score(*test) for each in baselines)
     assert cdot.CDOT().fit(*source).adapt(test[0]).score(*test) > best - 0.01
 
 

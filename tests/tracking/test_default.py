@@ -52,7 +52,7 @@ def test_a_symmetric_cloud_that_turns_is_not_taken_for_the_source(blobs):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_batches_show_the_valleys_that_a_small_source_cannot(seed):
+def test_batches_show_the_low_density_gaps_that_a_small_source_cannot(seed):
     rng, corners = np.random.default_rng(seed), np.array([[2.1, 0], [0, 2.1], [-2.1, 0], [0, -2.1]])
 
     def draw(n, step):

@@ -27,7 +27,7 @@ def jumped(request):
     return model, later
 
 
-def test_a_doubt_warns_once_and_is_carried_on(jumped):
+def test_an_alarm_warns_once_and_is_carried_on(jumped):
     model, later = jumped
     with warnings.catch_warnings(action="error"):
         model.adapt(later[1][0]).adapt(later[2][0])
@@ -106,7 +106,7 @@ def test_right_labels_mend_a_real_stream_and_never_harm_it(data_folder, n_labels
         assert after > max(least, before - 0.02)
 
 
-def test_labels_that_are_a_third_wrong_settle_no_doubt(jumped):
+def test_labels_that_are_a_third_wrong_clear_no_alarm(jumped):
     model, ((X, y), *_) = jumped
     known, asked = np.full(len(y), None), model.suggest_labels(X, 18)
     known[asked] = y[asked] ^ (np.arange(18) % 3 == 0)

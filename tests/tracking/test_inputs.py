@@ -103,7 +103,7 @@ def test_class_shares_may_change_and_come_back(blobs, counts, speed):
 
 @pytest.mark.parametrize("far", [100, 1e9])
 @pytest.mark.parametrize("where", ["source", "batch"])
-def test_one_wild_row_leaves_the_others_alone(pair, where, far):
+def test_one_outlier_leaves_the_others_alone(pair, where, far):
     X, y, batch, truth = pair
     (X if where == "source" else batch)[0] = far
     np.testing.assert_array_equal(labels_after(X, y, batch)[1:], truth[1:])
@@ -142,7 +142,7 @@ def test_degenerate_clouds_give_valid_probabilities(X, y, batch, preset):
         ({"cost": "static"}, "paper"),
         ({"max_rows": 2.5}, "max_rows must be"),
         ({"drifting": [2]}, "numbered from 0 to 1"),
-        ({"drifting": "load"}, "is a list of columns"),
+        ({"drifting": "load"}, "must be a list of columns"),
         ({"drifting": [0], "preset": "paper"}, "for the default"),
         ({"settings": {"tail": 3}}, "settings must be"),
         ({"regg": 1}, "regg"),

@@ -130,7 +130,7 @@ def test_labels_cannot_flatter_a_mixture_in_many_dimensions():
 
 
 def test_the_interval_of_a_known_rate_is_the_binomial_one():
-    mean, interval = estimate(0.8, worth=1e9, surplus=0, n_labels=0, n_rows=10_000)
+    mean, interval = estimate(0.8, effective_rows=1e9, surplus=0, n_labels=0, n_rows=10_000)
     assert mean == 0.8
     assert interval == pytest.approx(norm.interval(0.9, 0.8, 0.004), abs=2e-4)
 
@@ -151,9 +151,9 @@ def test_a_table_of_nothing_but_categories_keeps_its_rows():
     assert model.score(X, X.kind) == model.source_accuracy_ == 1
 
 
-def test_nothing_is_doubted_while_no_column_moves():
+def test_no_confidence_is_lost_while_no_column_moves():
     rng = np.random.default_rng(0)
     y = rng.random(24_000) < 0.02
     X = rng.normal(size=(len(y), 3)) + 1.6 * np.outer(y, [1, 0, 0])
     model = cdot.CDOT(classifier=LogisticRegression(), max_rows=2000).fit(X[:20_000], y[:20_000])
-    assert model.adapt(X[20_000:])._track.monitor.doubt < 0.005
+    assert model.adapt(X[20_000:])._track.monitor.smoothing < 0.005

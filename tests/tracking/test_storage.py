@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -66,6 +67,11 @@ def test_a_classifier_and_a_transformer_must_be_passed_again(blobs, tmp_path):
     code = {"classifier": LogisticRegression(), "transformer": model.transformer_}
     loaded = cdot.load(tmp_path / "model", **code)
     np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+
+
+def test_code_that_the_model_never_had_is_refused(saved):
+    with pytest.raises(ValueError, match="Load it without classifier="):
+        cdot.load(saved, classifier=LogisticRegression())
 
 
 def test_a_save_that_is_cut_short_leaves_the_old_file(saved, monkeypatch):
@@ -150,7 +156,7 @@ def test_a_tree_that_points_outside_itself_is_refused(saved):
         name = next(n for n, a in archive.items() if a.dtype == np.int32 and a.shape[1:] == (2,))
         children = archive[name] + 10**6
     rewrite(saved, **{name: children})
-    with pytest.raises(ValueError, match="a tree points outside itself"):
+    with pytest.raises(ValueError, match="decision tree has an index out of range"):
         cdot.load(saved)
 
 
@@ -164,6 +170,15 @@ def test_format_3_still_opens_and_takes_late_labels():
     assert set(model.history_[0].column_drift) == {"u", "v"}
     model.correct(frame, saved["labels"], step=0)
     assert [step.n_labelled for step in model.history_] == [30, 0, 0]
+
+
+def test_a_new_file_has_the_fields_of_an_old_one_of_its_format(tmp_path):
+    def fields(path):
+        with np.load(path) as archive:
+            return set(re.findall(r'"([^"]+)":', archive["header"].tobytes().decode()))
+
+    cdot.load(FIXTURES / "format-3.cdot").save(tmp_path / "model")
+    assert fields(tmp_path / "model") == fields(FIXTURES / "format-3.cdot")
 
 
 def test_the_last_step_of_an_older_format_can_be_corrected():

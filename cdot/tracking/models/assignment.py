@@ -1,4 +1,4 @@
-"""The transport step: share a batch's rows among the classes, and refit the classes to them."""
+"""The transport step: assign a batch's rows to the classes, and refit the classes to them."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -21,11 +21,12 @@ class Match(NamedTuple):
 
 @dataclass(frozen=True)
 class Matching:
-    """Block ascent, over a plan P (rows, classes) and a mixture q, on
+    """Block coordinate ascent, over a plan P (rows, classes) and a mixture q, on
 
-        Σ P_ic (log q(x_i | c) / temperature + log_prior_ic) + H(P) − ρ KL(Pᵀ1 ‖ shares)
+        Σ P_ic (log q(x_i | c) / temperature + log_prior_ic) + H(P) − ρ KL(Pᵀ1 ‖ class priors)
 
-    The plan is semi-relaxed entropic transport, and the mixture's update is an M-step.
+    The update of P is semi-relaxed entropic transport (Chizat et al. 2018), and that of q is an
+    M-step.
     """
 
     step: Step

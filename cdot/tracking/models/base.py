@@ -24,9 +24,10 @@ TRIAL_ROWS = 1000
 
 
 class DriftModel:
-    """One way in which a stream may have left its source. A fitted one is immutable.
+    """One way in which a stream may differ from its source. A fitted one is immutable.
 
-    Unless it says otherwise, it leaves the rows, and the classifier's answers, as they are.
+    By default it leaves the rows, and the classifier's probabilities, as they are. `name` is its
+    key in `StepReport.weights`, and `reason` is what the report says when it has the most weight.
     """
 
     name: ClassVar[str]
@@ -34,11 +35,11 @@ class DriftModel:
 
     @classmethod
     def fit(cls, step: "Step") -> "Hypothesis | None":
-        """None where the model does not apply."""
+        """Fit the model to the step's batch, or return None where it does not apply."""
         raise NotImplementedError
 
     def proba(self, query: "Query") -> NDArray:
-        """(rows, classes)."""
+        """(rows, classes) probabilities under this drift."""
         return query.answers
 
     def carry(self, source: Source, values: NDArray, labels: NDArray | None = None) -> NDArray:
@@ -51,7 +52,7 @@ class DriftModel:
 
 @dataclass(frozen=True)
 class Query:
-    """Rows to label. Each answer about them is worked out once, however many models need it."""
+    """Rows to label, with a cache of what several drift models need to know about them."""
 
     source: Source
     mixture: Mixture
@@ -83,12 +84,12 @@ class Hypothesis:
 
     Attributes
     ----------
-    evidence : the log-likelihood of the mean row, less the model's penalties.
-    held_out : (rows, classes) probabilities that owe nothing to the row's own label, where those
+    evidence : the mean log-likelihood of a row, less the model's penalties.
+    held_out : (rows, classes) probabilities that do not depend on the row's own label, where those
         differ from the model's.
-    mixture : the classes as this model sees them, if it moves them.
-    hedge : the shares of its weight that it passes on to other models.
-    figures : the solver's, if it was called.
+    mixture : the class mixture under this model, if it moves the classes.
+    hedge : the fractions of its weight that it gives to other models, by name.
+    figures : the transport solver's diagnostics, if it was called.
     """
 
     model: DriftModel
@@ -138,7 +139,7 @@ class Step:
 
     @cached_property
     def barrier(self) -> NDArray | float:
-        """A log-weight that keeps each labelled row out of the other classes."""
+        """(rows, classes) log-weights: -inf where a row's known label forbids the class."""
         if not self.labelled.any():
             return 0.0
         others = self.known[:, None] != np.arange(len(self.source.shares))
@@ -146,10 +147,10 @@ class Step:
 
     @cached_property
     def unmoved(self) -> NDArray:
-        """The rows' log-likelihoods under classes that have stayed where the source had them.
+        """(rows, classes) log-likelihoods under no drift: the means are the source's.
 
-        No moving model may win just by having seen more rows. So these may use the track's
-        covariances, and are forgiven the sampling error of the source's means.
+        No moving model may win just by having seen more rows. So these may use the tracked
+        covariances, and are corrected for the sampling error of the source's means.
         """
         start = self.source.mixture
         shapes = start, self.last.mixture.at(start.means)
@@ -158,7 +159,7 @@ class Step:
 
     @property
     def shares_cost(self) -> float:
-        """What it costs a row, in nats, to estimate the class shares (Akaike 1974)."""
+        """The AIC penalty per row for estimating the class priors (Akaike 1974)."""
         return len(self.source.shares) / len(self)
 
     def label_fit(self, proba: NDArray) -> float:
@@ -166,7 +167,7 @@ class Step:
         return float(label_log_likelihoods(proba[self.labelled], self.known[self.labelled]).sum())
 
     def held_out(self, weights: Mapping[str, float]) -> NDArray:
-        """The weighted models' probabilities for the batch, owing nothing to a row's own label."""
+        """(rows, classes) weighted probabilities, none of which used the row's own label."""
         total = np.zeros((len(self), len(self.source.shares)))
         for name, weight in weights.items():
             proba = self.hypotheses[name].held_out

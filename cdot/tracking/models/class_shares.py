@@ -11,8 +11,13 @@ from .base import DriftModel, Hypothesis, Query, Step
 
 @dataclass(frozen=True)
 class ClassShares(DriftModel):
+    """p(x | y) holds, and the class priors are estimated by EM (Saerens et al. 2002).
+
+    The classifier's probabilities are reweighted to the new priors, `shares`, by Bayes' rule.
+    """
+
     name = "class shares"
-    reason = "the classes look as they did, in other shares"
+    reason = "the classes look as they did, but their shares have changed"
 
     shares: NDArray
 

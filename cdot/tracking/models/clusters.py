@@ -24,7 +24,7 @@ class Clusters(MixtureModel):
     ----------
     prior : the weights of the models whose mean is that prior.
     offsets, temperature, reg : the transport step's, which extend its plan to new rows.
-    balance : the fading evidence that batches come in exactly the source's class shares.
+    balance : the discounted evidence that batches have exactly the source's class priors.
     """
 
     name = "clusters"
@@ -88,13 +88,17 @@ class Clusters(MixtureModel):
         return self._proba(self.mixture.log_likelihoods(query.points), log_prior)
 
     def _proba(self, log_likelihoods: NDArray, log_prior: NDArray) -> NDArray:
-        """Softened, since the plan is surer than it has reason to be."""
+        """The plan, extended to new rows and tempered, since it is overconfident."""
         scores = floored(log_likelihoods / self.temperature + log_prior)
         return softmax((scores / self.reg + self.offsets) / self.temperature)
 
 
 def _incumbents(step: Step) -> dict[str, float]:
-    """The models that have lately been followed, and for the rest the source's own rule."""
+    """The weights of the drift models to fall back on, which sum to 1.
+
+    The moving mixture and the recalibration have their recent posterior. The rest goes to a model
+    that keeps the source's rule.
+    """
     weights = {
         name: step.last.belief.support.get(name, 0.0)
         for name in (MovingMixture.name, "zero and gain")
@@ -106,11 +110,12 @@ def _incumbents(step: Step) -> dict[str, float]:
 
 
 def _hedge(step: Step, overlap: float, incumbents: dict[str, float]) -> dict[str, float]:
-    """A batch that no simpler model explains is no proof that its clusters are the classes.
+    """The fractions of the clusters model's weight that go to other models.
 
-    So the answer leaves the incumbents only as far as the classifier has lost confidence, beyond
-    the clusters' own `overlap`, and as the batch has rows enough. Of that, the clusters get more
-    the better they found the classes in the source. The classifier keeps the rest.
+    A batch that no simpler model explains is no proof that its clusters are the classes. So the
+    prediction is shrunk toward the `incumbents`. It leaves them only as far as the classifier's
+    expected error exceeds the clusters' own `overlap`, the batch has enough rows, and the source's
+    classes were clusters.
     """
     source, settings = step.source, step.settings
     tolerated = settings.tolerated_error + settings.overlap_penalty * overlap

@@ -10,9 +10,10 @@ from .base import DriftModel, Hypothesis, Step
 
 @dataclass(frozen=True)
 class CovariateShift(DriftModel):
-    """Its density is one cloud, fitted to the batch without regard to classes.
+    """p(x) changes and p(y | x) holds (Shimodaira 2000).
 
-    So a model that moves the boundary wins only if the classes show in the unlabelled rows.
+    Its density is one Student-t, fitted to the batch without regard to classes. So a model that
+    moves the boundary wins only if the classes show as clusters in the unlabelled rows.
     """
 
     name = "covariate shift"

@@ -32,7 +32,11 @@ class MixtureModel(DriftModel):
 
 @dataclass(frozen=True)
 class Registration:
-    """A start, moved onto the batch by EM, with the source's class shares or with free ones."""
+    """One start of the mixture, registered to the batch by EM.
+
+    As in coherent point drift (Myronenko and Song 2010), the components' moves have a
+    Gaussian-process prior. The class priors `shares` are the source's, unless `has_free_shares`.
+    """
 
     m_step: MStep
     fit: Fit
@@ -41,7 +45,7 @@ class Registration:
 
     @staticmethod
     def of(step: Step) -> "Registration | None":
-        """The best one in which the classes kept their formation."""
+        """The step's best registration in which all classes moved together, if it has one."""
         moving = step.hypotheses.get(MovingMixture.name)
         return moving.in_formation if isinstance(moving, Motion) else None
 
@@ -50,6 +54,7 @@ class Registration:
         return softmax(self.fit.log_likelihoods + np.log(self.shares))
 
     def refined(self, step: Step, common: bool) -> Self:
+        """Run EM. With `common`, all classes share one shift and linear map."""
         fit, shares = self.fit, self.shares
         for _ in range(8 if common else 4):
             scores = fit.log_likelihoods + step.barrier
@@ -60,8 +65,8 @@ class Registration:
                 break
         return replace(self, fit=fit, shares=shares)
 
-    def merit(self, step: Step) -> float:
-        """The evidence, less penalties for changing the classes' formation and their shares."""
+    def score(self, step: Step) -> float:
+        """The log-likelihood, less penalties on deformation and on new class priors."""
         start, settings = self.m_step.start, step.settings
         deformation = start.split(self.fit.mixture.means - start.means)[1]
         noise = max(self.fit.distances.min(axis=1).mean() / start.means.shape[1], 1.0)
@@ -88,6 +93,11 @@ class Motion(Hypothesis):
 
 @dataclass(frozen=True)
 class MovingMixture(MixtureModel):
+    """The class mixture, moved to maximise ``Σ_i log Σ_c π_c q(x_i | c)`` under the motion prior.
+
+    It predicts with the moved mixture's posterior. `shares` are the class priors π.
+    """
+
     name = "moving mixture"
     reason = "the classes were followed as they moved"
 
@@ -95,7 +105,7 @@ class MovingMixture(MixtureModel):
 
     @classmethod
     def fit(cls, step: Step) -> Motion:
-        """Register each start with the classes in formation. Then let the best one's go free."""
+        """Register each start by a common motion, then let the best one's components move apart."""
         source, settings, found = step.source, step.settings, []
         for start, bonus, recentre in _starts(step):
             m_step = MStep(start, step.points)
@@ -103,7 +113,7 @@ class MovingMixture(MixtureModel):
             for is_free, means in ((False, start.means + shift), (True, start.means)):
                 each = Registration(m_step, m_step.at(means), source.shares, is_free)
                 each = each.refined(step, common=True)
-                found.append((each.merit(step) + bonus, each))
+                found.append((each.score(step) + bonus, each))
         in_formation = max(found, key=lambda pair: pair[0])[1]
         final = in_formation.refined(step, common=False)
         fit, shares = final.fit, final.shares
@@ -126,7 +136,7 @@ def motion_penalty(step: Step) -> float:
 
 
 def _starts(step: Step) -> Iterator[tuple[Mixture, float, bool]]:
-    """Where the classes may be, the log-prior of that, and whether to centre it on the batch."""
+    """Starting points for EM: a mixture, its log-prior, and whether to centre it on the batch."""
     last, settings, source = step.last, step.settings, step.source.mixture
     expected, bonus, unit = last.mixture, 0.0, settings.momentum_bonus
     yield expected, bonus, True
@@ -138,7 +148,7 @@ def _starts(step: Step) -> Iterator[tuple[Mixture, float, bool]]:
             expected = expected.at(expected.means + last.momentum.velocity)
             bonus = unit * last.momentum.is_proven
             yield expected, bonus, True
-        # Small batches bend the formation little by little. This is the way back.
+        # Small batches deform the mixture little by little. A rigid start undoes that.
         if len(source.labels) > 2 * (source.means.shape[1] + 1):
             yield rigid_image(source, expected.means), bonus + unit, True
     if step.labelled.any():

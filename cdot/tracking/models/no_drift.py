@@ -10,6 +10,8 @@ from .base import DriftModel, Hypothesis, Step
 
 @dataclass(frozen=True)
 class NoDrift(DriftModel):
+    """The evidence is the mean of ``log Σ_c π_c q(x | c)``, under the source's priors π and q."""
+
     name = "no drift"
     reason = "the batch looks like the source"
 

@@ -16,7 +16,10 @@ from .moving_mixture import Registration
 
 @dataclass(frozen=True)
 class Recalibration(DriftModel):
-    """A reading is `gains` times what the source would have read, plus `offsets`."""
+    """Each tracked column reads ``gains * x + offsets``, where the source would have read x.
+
+    Both are (columns,), and are found by quantile matching. `shares` are the batch's class priors.
+    """
 
     name = "zero and gain"
     reason = "the columns have changed their zeros or gains"
@@ -44,29 +47,30 @@ class Recalibration(DriftModel):
                 mixture.means + step.points.mean(axis=0) - shares @ mixture.class_means
             )
             fit = log_sum_exp(mixture.log_likelihoods(step.points) + np.log(shares)).mean()
-            # Only what lies along the tracked axes can have flattered the fit.
+            # Only what lies along the tracked axes can have overfitted.
             cost += n_free * min(step.points.shape[1] / max(len(model.gains), 1), 1) / len(step)
             cost += step.settings.motion_penalty / 3 * (not source.is_named)
             # A change of shares can pass for a shift. The nearer to the last batch is the likelier,
             # unless the user has said that these columns drift.
             move = present.mean_square(mixture.means - present.means)
-            merit = fit - cost - step.settings.deformation_penalty * np.log1p(move)
+            score = fit - cost - step.settings.deformation_penalty * np.log1p(move)
             if source.is_named:
-                merit = (
+                score = (
                     fit
                     - cost
                     - step.settings.shares_penalty * rel_entr(shares, source.shares).sum()
                 )
-            hypotheses.append((merit, Hypothesis(model, fit - cost, mixture=mixture)))
+            hypotheses.append((score, Hypothesis(model, fit - cost, mixture=mixture)))
         return max(hypotheses, key=lambda pair: pair[0])[1]
 
     @classmethod
     def matching(
         cls, source: Source, shares: NDArray, seen: NDArray, n_rows: int
     ) -> tuple[Self, int]:
-        """A line through the batch's quantiles against the source's, and its free numbers.
+        """Fit a line from the source's quantiles to the batch's, `seen`, in each column.
 
-        It is pinned where the tracked space stretches the readings most, since errors grow there.
+        Returns the model and its number of free parameters. Each line is most exact where the
+        tracked space stretches the readings most, since errors grow there.
         """
         usual, chance = source.quantiles(shares), 1 / n_rows + 1 / len(source.labels)
         variances = np.where(usual[-1] > usual[0], usual.var(axis=0), np.nan)
@@ -97,5 +101,5 @@ class Recalibration(DriftModel):
 
 
 def garrote(estimates: NDArray, variance: float) -> NDArray:
-    """Zero within chance, and hardly shrunk beyond it (Breiman 1995; Zou 2006)."""
+    """Shrink estimates toward zero: fully within chance, hardly beyond (Breiman 1995; Zou 2006)."""
     return estimates * (1 - 1 / np.maximum(estimates**2 / (2 * variance), 1) ** 2)

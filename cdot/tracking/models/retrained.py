@@ -13,9 +13,10 @@ from .base import TRIAL_ROWS, DriftModel, Hypothesis, Query, Step
 
 @dataclass(frozen=True)
 class Retrained(DriftModel):
-    """`taught` are the latest labelled rows, whose weights fade as newer ones come.
+    """A forest and logistic regression, refitted on the source and the latest labels.
 
-    It says nothing of where the rows lie, so only labels can give it weight.
+    `taught` are those labelled rows, whose weights decay as newer ones come. The model has no
+    density for the rows, so its evidence is -inf, and only labels can give it weight.
     """
 
     name = "retrained"
@@ -52,7 +53,10 @@ class Retrained(DriftModel):
 
 
 def _thinned(source: Source, share: float, size: int) -> Labelled:
-    """Rows that weigh a share of the source. Weights alone fail: a full tree fits every row."""
+    """A subsample of `size` rows, with `share` of the source's total weight.
+
+    Lowering the weights alone would fail, since a fully grown tree fits every row.
+    """
     kept = stratified_sample(source.labels, size, np.random.default_rng(0))
     labels = source.labels[kept]
     weights = share * len(source.labels) * (source.shares / np.bincount(labels))[labels]

@@ -1,4 +1,4 @@
-"""Accuracy without labels: calibrated confidence, less what drift gives reason to doubt."""
+"""Accuracy without labels: calibrated confidence, discounted by the risks that drift brings."""
 
 import math
 from dataclasses import dataclass, field
@@ -11,45 +11,50 @@ from scipy.special import betaincinv
 
 from ..probability import sharpened
 
+# The least and the greatest inverse temperature that calibration may choose.
 POWERS = 0.5, 4.0
-# Under drift, an estimate made without labels is worth about this many labelled rows. It is worth
-# the second figure where the moving mixture answers, which it does only while it fits.
-WORTH, TRACKED_WORTH = 10.0, 50.0
+# The effective sample size of an estimate that is made under drift without labels.
+EFFECTIVE_ROWS = 10.0
+# The same where the moving mixture gives the labels, which it does only while it fits.
+EFFECTIVE_ROWS_TRACKED = 50.0
+# The least variance of one row's correctness, so that a prior near 1 survives a single mistake.
+MIN_VARIANCE = 0.05
 
 
-class Doubt(NamedTuple):
-    """The share of the answers that a cause may have spoiled, and what to do about it."""
+class Risk(NamedTuple):
+    """A possible cause of errors, the `share` of the labels that it may spoil, and the remedy."""
 
     share: float
     reason: str
     advice: str = "Label a few of its rows (see suggest_labels)."
 
 
-UNSURE = Doubt(0.0, "many rows lie between the classes")
-MISSING = Doubt(0.0, "readings that decide the class are missing", "Check the sensors.")
+UNSURE = Risk(0.0, "many rows lie between the classes")
+MISSING = Risk(0.0, "readings that decide the class are missing", "Check the sensors.")
 
 
 @dataclass(frozen=True)
 class Answers:
-    """What a tracker says of a batch.
+    """A tracker's predictions for a batch, as the monitor needs them.
 
     Attributes
     ----------
-    proba : (rows, classes), calibrated as far as the source can teach.
-    labels, unadapted : the model's answers, and those of the source's classifier. Neither owes
-        anything to the row's own label.
-    alarm : a doubt that makes the step uncertain, whatever the estimate.
-    worth : the labelled rows that `proba` is worth, once the columns have drifted.
-    unsure : what to say if `proba` itself is less sure than it was.
+    proba : (rows, classes), calibrated on the source.
+    labels, unadapted : (rows,) the model's predictions, and those of the source's classifier.
+        Both are held out: neither depends on the row's own label.
+    risks : causes of errors that `proba` does not show.
+    alarm : a risk that makes the step uncertain, whatever the estimated accuracy.
+    effective_rows : the number of labelled rows that `proba` counts for, once columns have drifted.
+    unsure : the cause to report if `proba` itself is less confident than on the source.
     """
 
     proba: NDArray
     labels: NDArray
     unadapted: NDArray
-    doubts: list[Doubt] = field(default_factory=list)
-    alarm: Doubt | None = None
-    worth: float = WORTH
-    unsure: Doubt = UNSURE
+    risks: list[Risk] = field(default_factory=list)
+    alarm: Risk | None = None
+    effective_rows: float = EFFECTIVE_ROWS
+    unsure: Risk = UNSURE
 
 
 @dataclass(frozen=True)
@@ -58,8 +63,8 @@ class Baseline:
 
     Attributes
     ----------
-    power : raised to it, its probabilities are on average as sure as they are right.
-    shares : of the classes among its answers.
+    power : the inverse temperature at which its mean confidence equals its accuracy.
+    shares : (classes,) the share of each class among its predictions.
     """
 
     accuracy: float
@@ -72,10 +77,10 @@ class Baseline:
         """Temperature scaling (Guo et al. 2017), by matching the mean confidence."""
         answers, n_rows = proba.argmax(axis=1), len(labels)
         accuracy = float(np.average(answers == labels, weights=weights))
-        smoothed = (n_rows * accuracy + 0.5) / (n_rows + 1)
+        target = (n_rows * accuracy + 0.5) / (n_rows + 1)
 
         def excess(power: float) -> float:
-            return np.average(sharpened(proba, power).max(axis=1), weights=weights) - smoothed
+            return np.average(sharpened(proba, power).max(axis=1), weights=weights) - target
 
         low, high = POWERS
         power = low if excess(low) > 0 else high if excess(high) < 0 else brentq(excess, low, high)
@@ -90,24 +95,27 @@ class Baseline:
 
 
 def estimate(
-    prior: float, worth: float, surplus: float, n_labels: float, n_rows: int
+    prior: float, effective_rows: float, surplus: float, n_labels: float, n_rows: int
 ) -> tuple[float, tuple[float, float]]:
-    """The mean and the central 90% of a beta distribution for a batch's accuracy.
+    """The mean and the central 90% of a beta distribution for the accuracy on `n_rows` rows.
 
-    `prior` counts for `worth` rows. `surplus` is how many more of `n_labels` labelled rows were
-    right than their own confidence foretold, so rows that were labelled because they are hard
-    bias nothing (prediction-powered inference, Angelopoulos et al. 2023).
+    The mean is ``prior + surplus / (effective_rows + n_labels)``. `surplus` is the number of the
+    `n_labels` labelled rows that were predicted right, less the sum of their confidences. So rows
+    that were labelled because they are hard bias nothing (as in prediction-powered inference,
+    Angelopoulos et al. 2023).
     """
     if n_labels:
-        # Labels that a prior cannot explain show that it is worth less (empirical Bayes).
-        variance = max(prior * (1 - prior), 0.05)
-        worth = 1 / max(1 / worth, (surplus / n_labels) ** 2 / variance - 1 / n_labels)
-    mean = float(np.clip(prior + surplus / (worth + n_labels), 0, 1))
-    count = 1 / (1 / (worth + n_labels) + 1 / n_rows)
+        # Labels that a prior cannot explain lower its effective sample size (empirical Bayes).
+        variance = max(prior * (1 - prior), MIN_VARIANCE)
+        effective_rows = 1 / max(
+            1 / effective_rows, (surplus / n_labels) ** 2 / variance - 1 / n_labels
+        )
+    mean = float(np.clip(prior + surplus / (effective_rows + n_labels), 0, 1))
+    count = 1 / (1 / (effective_rows + n_labels) + 1 / n_rows)
     low, high = betaincinv(mean * count + 0.25, (1 - mean) * count + 0.25, [0.05, 0.95]) * n_rows
     return mean, (min(math.floor(low) / n_rows, mean), max(math.ceil(high) / n_rows, mean))
 
 
-def flattened(proba: NDArray, doubt: float) -> NDArray:
-    """Give a share of each row's probability to all classes alike. No answer changes."""
-    return (1 - doubt) * proba + doubt / proba.shape[1]
+def smoothed(proba: NDArray, smoothing: float) -> NDArray:
+    """Label smoothing: mix each row with the uniform distribution. No label changes."""
+    return (1 - smoothing) * proba + smoothing / proba.shape[1]

@@ -16,13 +16,13 @@ from .sampling import stratified_sample
 from .track import Track
 
 MAX_STEPS = 8
-# The labels that a history counts for. It is of the past, and its rows are not independent.
-WORTH = 30.0
-# In nats a row.
-PAYS = 0.1
+# The effective sample size of a history, which is old and whose rows are not independent.
+EFFECTIVE_LABELS = 30.0
+# The mean log-likelihood that following the classes must gain, to show that they have moved.
+MIN_GAIN = 0.1
 
 
-def rehearsed(
+def fit_history(
     start: Callable[[NDArray, NDArray], Track],
     values: NDArray,
     labels: NDArray,
@@ -32,7 +32,7 @@ def rehearsed(
     """A track at the end of the history, which knows each drift model's record on it.
 
     `start` fits the first third of the periods, and the rest are followed with their labels hidden.
-    If following the classes paid, they have moved, and one source of all the periods would blur
+    If following the classes won, they have moved, and one source of all the periods would blur
     them. So the rest are then taken as labelled batches. Otherwise all the periods are the source.
     """
     all_seen = max(periods[labels == label].min() for label in range(labels.max() + 1))
@@ -53,12 +53,17 @@ def rehearsed(
         query = Query(trial.source, trial.mixture, trial.models, rows)
         for name in trial.models:
             fit = label_log_likelihoods(query.proba(name), labels[batch]).mean()
-            fits[name] += WORTH * float(fit) / len(batches)
+            fits[name] += EFFECTIVE_LABELS * float(fit) / len(batches)
 
     moving = max(fits.get(name, -np.inf) for name in ("moving mixture", "zero and gain"))
-    if moving < max(fits["no drift"], fits.get("class shares", -np.inf)) + PAYS * WORTH:
+    if (
+        moving
+        < max(fits["no drift"], fits.get("class shares", -np.inf)) + MIN_GAIN * EFFECTIVE_LABELS
+    ):
         track = start(values, labels)
-        return replace(track, belief=replace(track.belief, label_fits=dict(fits), n_labels=WORTH))
+        return replace(
+            track, belief=replace(track.belief, label_fits=dict(fits), n_labels=EFFECTIVE_LABELS)
+        )
     for batch in batches:
         early = early.advance(Rows(values[batch]), labels[batch], rules.solver)[0]
     return early

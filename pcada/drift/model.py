@@ -1,4 +1,4 @@
-"""What DriftAdapter keeps, and how it chooses an account of each batch."""
+"""DriftAdapter's network, and its choice of a drift hypothesis for each batch."""
 
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from ..estimator import Model
 from ..networks import Network, Outputs
-from ..pseudo_labels import doubt, predicted_shares
-from ..statistics import is_typical, subsample
+from ..pseudo_labels import predicted_shares, target_divergence
+from ..statistics import inliers, subsample
 from .family import Family
 from .linear import Linear
 from .moments import MAX_ROWS, Reference, sketch, thumbnails
@@ -22,40 +22,47 @@ FAMILIES = {"shift": Shift, "warp": Warp, "linear": Linear}
 NONE = "none"
 # A change in misfit counts when it is this many standard deviations of the sampling noise.
 SIGNIFICANCE = 3.0
-# A family that fits the moments is preferred to none, unless it adds this much doubt.
-BENEFIT_OF_DOUBT = 0.01
-# Past this much doubt beyond the source's own, the network's labels are not to be trusted.
-MAX_EXTRA_DOUBT = 0.1
+# A family that fits the moments is preferred to no drift, unless it adds this much divergence.
+DIVERGENCE_TOLERANCE = 0.01
+# Past this much divergence beyond the source's own, the network's labels are not to be trusted.
+MAX_EXTRA_DIVERGENCE = 0.1
 ROWS_TO_JUDGE = 512
 
 
 @dataclass(frozen=True)
-class Account:
-    """One way to read a batch: undo a family's drift, then ask one of the two networks."""
+class Hypothesis:
+    """One explanation of a batch: undo a family's drift, then ask one of the two networks.
+
+    `misfit` is the Wasserstein distance of the corrected batch from the source, as `moments.misfit`
+    gives it. `divergence` is how unlike its training targets the network's outputs then are.
+    """
 
     family: str
     by_student: bool
     misfit: float
-    doubt: float
+    divergence: float
 
 
-def choose(accounts: list[Account]) -> Account:
-    """The drift that fits best and leaves least doubt, unless the network prefers no drift.
+def choose(hypotheses: list[Hypothesis]) -> Hypothesis:
+    """The hypothesis with the least ``divergence + misfit / 2``, unless no drift diverges less.
 
-    A change of class shares moves the moments too, and undoing that would make the rows stranger.
+    Label shift moves the moments too, and undoing that would carry the rows away from the source.
     """
-    unmoved = min((one for one in accounts if one.family == NONE), key=lambda one: one.doubt)
-    limit = unmoved.doubt + BENEFIT_OF_DOUBT
-    drifts = [one for one in accounts if one.family != NONE and one.doubt <= limit]
-    return min(drifts, key=lambda one: one.doubt + one.misfit / 2, default=unmoved)
+    unmoved = min((one for one in hypotheses if one.family == NONE), key=lambda one: one.divergence)
+    limit = unmoved.divergence + DIVERGENCE_TOLERANCE
+    drifts = [one for one in hypotheses if one.family != NONE and one.divergence <= limit]
+    return min(drifts, key=lambda one: one.divergence + one.misfit / 2, default=unmoved)
 
 
-class Follower(Model):
-    """The source network, which never changes, and a student that self-training moves."""
+class CorrectedModel(Model):
+    """Undoes the estimated drift of its inputs, and classifies the result.
+
+    It holds the source network, which never changes, and a student that self-training moves.
+    """
 
     choice: Tensor
     shares: Tensor
-    usual_doubt: Tensor
+    source_divergence: Tensor
 
     def __init__(self, network: Network, families: Sequence[str]) -> None:
         super().__init__(network)
@@ -68,7 +75,7 @@ class Follower(Model):
         # The family in use, whether the student is in use, and whether it has ever been trained.
         self.register_buffer("choice", torch.zeros(3, dtype=torch.int64))
         self.register_buffer("shares", torch.zeros(network.n_classes))
-        self.register_buffer("usual_doubt", torch.zeros(()))
+        self.register_buffer("source_divergence", torch.zeros(()))
 
     @property
     def family(self) -> str:
@@ -81,75 +88,77 @@ class Follower(Model):
         return self._family(family or self.family).undo(self.network.scaler(raw))
 
     def sample(self, raw: Tensor, limit: int = MAX_ROWS) -> Tensor:
-        """Up to `limit` rows, leaving out wild ones, which would pass for a drift."""
+        """Up to `limit` rows, without outliers, which would pass for a drift."""
         rows = subsample(raw, limit)
         if self.network.has_images:
             return rows
-        return rows[is_typical(self.network.in_blocks(self.network.scaler, rows).cpu())]
+        return rows[inliers(self.network.in_blocks(self.network.scaler, rows).cpu())]
 
-    def study(self, source: Tensor, labels: Tensor, warmup: list[Tensor]) -> None:
+    def fit_source(self, source: Tensor, labels: Tensor, warmup: list[Tensor]) -> None:
         """Summarise the source, and let each family learn what it can from the warm-up."""
         self.shares.copy_(labels.bincount() / len(labels))
-        self.usual_doubt.fill_(doubt(self.probabilities(self.sample(source))))
+        self.source_divergence.fill_(target_divergence(self.probabilities(self.sample(source))))
         rows, domains = self._thumbnails(source, 2 * MAX_ROWS), list(map(self._thumbnails, warmup))
         classes = (source[labels == k] for k in range(len(self.shares)))
         self.reference.fit(rows, torch.stack([self._thumbnails(X).mean(dim=0) for X in classes]))
         for name in self.families:
             self._family(name).learn(rows, domains)
 
-    def locate(self, raw: Tensor, learn: bool = False) -> Account:
-        """Find each family's position, and adopt the best account of the batch."""
+    def locate(self, raw: Tensor, learn: bool = False) -> Hypothesis:
+        """Find each family's position, and adopt the best hypothesis of the batch."""
         batch, rows = sketch(self._thumbnails(raw)), self.sample(raw, ROWS_TO_JUDGE)
         misfits = self._fitting_families(batch, len(raw))
-        best = choose([one for fit in misfits.items() for one in self._accounts(rows, *fit)])
+        best = choose([one for fit in misfits.items() for one in self._hypotheses(rows, *fit)])
         for name in misfits:
-            if name != NONE and self.is_lost(best):
-                best = self._rival(rows, batch, name, misfits[NONE]) or best
+            if name != NONE and self.is_unreliable(best):
+                best = self._alternative(rows, batch, name, misfits[NONE]) or best
             if learn:
                 self._family(name).reinforce(len(raw))
         self.choice[0], self.choice[1] = list(self.families).index(best.family), best.by_student
         return best
 
-    def is_lost(self, account: Account) -> bool:
-        return bool(account.doubt > self.usual_doubt + MAX_EXTRA_DOUBT)
+    def is_unreliable(self, hypothesis: Hypothesis) -> bool:
+        return bool(hypothesis.divergence > self.source_divergence + MAX_EXTRA_DIVERGENCE)
 
     def is_chance(self, misfit: float, n_rows: int) -> bool:
         """Whether sampling alone could give this misfit."""
         mean, deviation = self.reference.chance(n_rows)
         return misfit <= mean + SIGNIFICANCE * deviation
 
-    def enrol_student(self) -> Network:
+    def student_to_train(self) -> Network:
         """The student, starting from whichever network is in use."""
         if not self.choice[1]:
             self.student.load_state_dict(self.network.state_dict())
         self.choice[1:] = 1
         return self.student
 
-    def _accounts(self, rows: Tensor, name: str, misfit: float) -> Iterator[Account]:
+    def _hypotheses(self, rows: Tensor, name: str, misfit: float) -> Iterator[Hypothesis]:
         undone = self.network.in_blocks(partial(self.undo, family=name), rows)
         for network in (self.network, self.student)[: 1 + int(self.choice[2])]:
-            unsure = self._doubt(network.probabilities(undone), undone)
-            yield Account(name, network is self.student, misfit, unsure)
+            divergence = self._divergence(network.probabilities(undone), undone)
+            yield Hypothesis(name, network is self.student, misfit, divergence)
 
-    def _rival(self, rows: Tensor, batch: Tensor, name: str, fit: float) -> Account | None:
+    def _alternative(self, rows: Tensor, batch: Tensor, name: str, fit: float) -> Hypothesis | None:
         """Moments can look alike after half a turn. The network can tell which is upright."""
         family = self._family(name)
         state = family.state.clone()
-        for misfit in family.rivals(batch, self.reference.sketch.cpu()):
-            account = min(self._accounts(rows, name, misfit), key=lambda one: one.doubt)
-            if misfit < fit and not self.is_lost(account):
-                return account
+        for misfit in family.alternatives(batch, self.reference.sketch.cpu()):
+            hypothesis = min(self._hypotheses(rows, name, misfit), key=lambda one: one.divergence)
+            if misfit < fit and not self.is_unreliable(hypothesis):
+                return hypothesis
         family.state.copy_(state)
         return None
 
-    def _doubt(self, probabilities: Tensor, undone: Tensor) -> float:
+    def _divergence(self, probabilities: Tensor, undone: Tensor) -> float:
         """Far from its data a network may give every row one class, and be sure of it.
 
         So new class shares are believed only as far as they account for the batch's mean.
         """
         seen = predicted_shares(probabilities)
         change = (seen - self.shares.cpu()).abs().sum().item() / 2
-        return doubt(probabilities) + change * self.reference.unexplained(thumbnails(undone), seen)
+        return target_divergence(probabilities) + change * self.reference.unexplained(
+            thumbnails(undone), seen
+        )
 
     def _fitting_families(self, batch: Tensor, n_rows: int) -> dict[str, float]:
         """The misfit of doing nothing, and of each family that is significantly better."""
