@@ -7,12 +7,15 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.random import RandomState
 from numpy.typing import NDArray
 from scipy.optimize import nnls
+from sklearn import config_context
 from sklearn.base import clone
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
+from sklearn.tree import DecisionTreeClassifier
 
 from .features import Encoding, Rows
 from .monitor import Baseline
@@ -73,18 +76,31 @@ class Member:
 
 def fit_forest(data: Labelled, shares: NDArray, seed: int) -> tuple[Member, NDArray]:
     """A random forest, and its out-of-bag probabilities."""
-    forest = _forest(data, seed, N_TREES)
-    votes = np.tile(1e-6 * data.shares, (len(data.labels), 1))
-    for tree, drawn in zip(forest.estimators_, forest.estimators_samples_, strict=True):
-        unseen = np.bincount(drawn, minlength=len(votes)) == 0
-        votes[unseen] += tree.tree_.predict(data.features[unseen])
+    trees, votes = [], np.tile(1e-6 * data.shares, (len(data.labels), 1))
+    for tree, draws in _bagged_trees(data, seed, N_TREES):
+        trees.append(tree)
+        votes[draws == 0] += tree.predict(data.features[draws == 0])
     correction = shares / data.shares
-    return Member(correction, Trees.of_forest(forest)), reweighted(votes, correction)
+    return Member(correction, Trees.of_forest(trees)), reweighted(votes, correction)
 
 
-def _forest(data: Labelled, seed: int, n_trees: int) -> RandomForestClassifier:
-    forest = RandomForestClassifier(n_trees, random_state=seed)
-    return forest.fit(data.features, data.labels, data.uneven_weights)
+def _bagged_trees(data: Labelled, seed: int, n_trees: int) -> list[tuple[Any, NDArray]]:
+    """The trees of a random forest (Breiman 2001), each with how often it drew each row.
+
+    They are those of ``RandomForestClassifier(n_trees, random_state=seed)``, which spends longer
+    cloning and checking a small tree than growing it.
+    """
+    n_rows, weights, rng, bagged = len(data.labels), data.uneven_weights, RandomState(seed), []
+    chances = None if weights is None else weights / weights.sum()
+    with config_context(skip_parameter_validation=True, assume_finite=True):
+        for tree_seed in [rng.randint(2**31 - 1) for _ in range(n_trees)]:
+            rng.seed(tree_seed)
+            draws = np.bincount(rng.choice(n_rows, n_rows, p=chances), minlength=n_rows)
+            rng.seed(tree_seed)
+            tree = DecisionTreeClassifier(max_features="sqrt", random_state=rng)
+            tree.fit(data.features, data.labels, draws, check_input=False)
+            bagged.append((tree.tree_, draws))
+    return bagged
 
 
 def fit_logistic(data: Labelled, shares: NDArray) -> Member:
@@ -152,7 +168,8 @@ class Ensemble:
 
     def retrained(self, data: Labelled, n_trees: int = N_TREES) -> Self:
         with _quietly():
-            forest = Member(np.ones(len(data.shares)), Trees.of_forest(_forest(data, 0, n_trees)))
+            trees = Trees.of_forest([tree for tree, _ in _bagged_trees(data, 0, n_trees)])
+            forest = Member(np.ones(len(data.shares)), trees)
             members = forest, fit_logistic(data, data.shares)
         return replace(self, members=members, blend=np.full(2, 0.5))
 

@@ -19,6 +19,8 @@ def column_names(X: Any) -> list[str] | None:
     """Numbers name columns too, although scikit-learn checks only text."""
     if isinstance(X, pd.DataFrame):
         return [str(name) for name in X.columns]
+    if isinstance(X, np.ndarray):
+        return None
     return nw.from_native(X).columns if nw.dependencies.is_into_dataframe(X) else None
 
 

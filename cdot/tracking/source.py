@@ -123,7 +123,8 @@ class Source:
 
     def gaps(self, values: NDArray) -> NDArray:
         """The missing cells, in columns where the source had too few to learn from."""
-        return np.isnan(values) & self._is_complete
+        missing = np.isnan(values)
+        return missing & self._is_complete if missing.any() else missing
 
     def in_shares(self, answers: NDArray, shares: NDArray) -> NDArray:
         """Probabilities under the class priors `shares`: Bayes' rule, tempered as they are."""

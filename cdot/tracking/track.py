@@ -201,9 +201,9 @@ class Track:
         """
         blend = None if blend is None else self._sharpened(blend)
         missing = self.source.gaps(rows.values)
-        has_gap = missing.any(axis=1)
-        if not has_gap.any():
+        if not missing.any():
             return self._blend(rows) if blend is None else blend
+        has_gap = missing.any(axis=1)
         proba = np.empty((len(rows), len(self.shares))) if blend is None else blend.copy()
         if blend is None and not has_gap.all():
             proba[~has_gap] = self._blend(rows[np.flatnonzero(~has_gap)])

@@ -26,10 +26,11 @@ class Trees:
     leaves: NDArray
 
     @classmethod
-    def of_forest(cls, forest: Any) -> Self:
-        """The sum is ``forest.predict_proba``. Leaves of one class share a row of `leaves`."""
-        trees, leaves, n_leaves = [], [np.eye(forest.n_classes_)], forest.n_classes_
-        for tree in (estimator.tree_ for estimator in forest.estimators_):
+    def of_forest(cls, forest: Sequence[Any]) -> Self:
+        """The sum is the mean probability of some ``tree_``s. Pure leaves share their rows."""
+        n_classes = forest[0].max_n_classes
+        trees, leaves, n_leaves = [], [np.eye(n_classes)], n_classes
+        for tree in forest:
             proba, left = tree.value[:, 0], tree.children_left
             rows, is_mixed = proba.argmax(axis=1), (left < 0) & (proba.max(axis=1) < 1)
             rows[is_mixed] = n_leaves + np.arange(is_mixed.sum())
