@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+from collections import namedtuple
 
 import pytest
 from PIL import Image
@@ -8,15 +9,21 @@ from PIL import Image
 import cdot
 from cdot.cli import main
 
+Means = namedtuple("Means", "unadapted standardised adapted")
 
-def test_the_demo_shows_adaptation_winning(tmp_path, monkeypatch, capsys):
+
+def test_the_demo_adapts_twice_and_leaves_the_model_alone_once(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert main(["demo"]) == 0
-    means = re.findall(r"all steps\s+([\d.]+)%\s+([\d.]+)%", capsys.readouterr().out)
-    (moons_unadapted, moons_adapted), (digits_unadapted, digits_adapted) = means
-    assert float(moons_unadapted) < 70
-    assert float(moons_adapted) > 95
-    assert float(digits_adapted) > float(digits_unadapted) + 20
+    output = capsys.readouterr().out
+    means = re.findall(r"all steps\s+([\d.]+)%\s+([\d.]+)%\s+([\d.]+)%", output)
+    moons, digits, seasons = (Means(*map(float, row)) for row in means)
+    assert moons.unadapted < 70
+    assert moons.adapted > 95
+    assert digits.adapted > digits.unadapted + 20
+    assert seasons.adapted == pytest.approx(seasons.unadapted, abs=0.5)
+    assert seasons.standardised < seasons.unadapted - 10
+    assert int(re.search(r"changed (\d+) of 3,000", output)[1]) < 15
     with Image.open("cdot-demo.png") as picture:
         assert picture.width > 1000
 
