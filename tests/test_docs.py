@@ -1,6 +1,5 @@
 """The manual's code runs, and its links lead somewhere. docs/contributing.md has the convention."""
 
-import os
 import re
 import shlex
 import subprocess
@@ -31,7 +30,7 @@ def commands(code):
 
 
 def run_shell(code):
-    """`cdot` runs in this process, which saves its start-up. An uncertain track is no failure."""
+    """`cdot` runs in this process, which saves its start-up. Status `uncertain` is no failure."""
     for words in commands(code):
         if words[0] == "cdot":
             assert cli.main(words[1:]) in (0, cli.adapt.UNCERTAIN), words
@@ -43,22 +42,14 @@ def run_shell(code):
             )
 
 
-def is_at_hand(need):
-    return (
-        Path(os.environ.get("CDOT_DATA") or __file__).is_dir()
-        if need == "data"
-        else find_spec(need)
-    )
-
-
 @each_page
 def test_the_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
     for block in BLOCK.finditer(page.read_text(encoding="utf-8")):
         for need in re.findall(r"\w+", block["needs"] or ""):
-            if not is_at_hand(need):
-                pytest.skip(f"The rest of {page.name} needs {need.replace('data', 'CDOT_DATA')}")
+            if not find_spec(need):
+                pytest.skip(f"The rest of {page.name} needs {need}")
         if block["language"] == "python":
             lines_above = block.string.count("\n", 0, block.start("code"))
             code = compile("\n" * lines_above + block["code"], page, "exec")
@@ -103,7 +94,14 @@ def test_the_manual_has_every_public_name_and_option():
             name
         )
     guide = "".join(
-        (ROOT / f"docs/{page}.md").read_text("utf-8") for page in ("your-data", "files")
+        (ROOT / f"docs/{page}.md").read_text("utf-8") for page in ("your-data", "files", "fleet")
     )
     for flag in re.findall(r'"(--[\w-]+)"', Path(cli.adapt.__file__).read_text()):
         assert flag in guide
+
+
+def test_the_manual_lists_every_benchmark_script():
+    page = (ROOT / "docs/benchmarks.md").read_text(encoding="utf-8")
+    assert [
+        path.name for path in ROOT.glob("benchmarks/*.py") if f"`{path.name}`" not in page
+    ] == []
