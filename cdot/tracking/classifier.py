@@ -7,12 +7,15 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.random import RandomState
 from numpy.typing import NDArray
 from scipy.optimize import nnls
+from sklearn import config_context
 from sklearn.base import clone
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
+from sklearn.tree import DecisionTreeClassifier
 
 from .features import Encoding, Rows
 from .monitor import Baseline
@@ -73,18 +76,31 @@ class Member:
 
 def fit_forest(data: Labelled, shares: NDArray, seed: int) -> tuple[Member, NDArray]:
     """A random forest, and its out-of-bag probabilities."""
-    forest = _forest(data, seed, N_TREES)
-    votes = np.tile(1e-6 * data.shares, (len(data.labels), 1))
-    for tree, drawn in zip(forest.estimators_, forest.estimators_samples_, strict=True):
-        unseen = np.bincount(drawn, minlength=len(votes)) == 0
-        votes[unseen] += tree.tree_.predict(data.features[unseen])
+    trees, votes = [], np.tile(1e-6 * data.shares, (len(data.labels), 1))
+    for tree, draws in _bagged_trees(data, seed, N_TREES):
+        trees.append(tree)
+        votes[draws == 0] += tree.predict(data.features[draws == 0])
     correction = shares / data.shares
-    return Member(correction, Trees.of_forest(forest)), reweighted(votes, correction)
+    return Member(correction, Trees.of_forest(trees)), reweighted(votes, correction)
 
 
-def _forest(data: Labelled, seed: int, n_trees: int) -> RandomForestClassifier:
-    forest = RandomForestClassifier(n_trees, random_state=seed)
-    return forest.fit(data.features, data.labels, data.uneven_weights)
+def _bagged_trees(data: Labelled, seed: int, n_trees: int) -> list[tuple[Any, NDArray]]:
+    """The trees of a random forest (Breiman 2001), each with how often it drew each row.
+
+    They are those of ``RandomForestClassifier(n_trees, random_state=seed)``, which spends longer
+    cloning and checking a small tree than growing it.
+    """
+    n_rows, weights, rng, bagged = len(data.labels), data.uneven_weights, RandomState(seed), []
+    chances = None if weights is None else weights / weights.sum()
+    with config_context(skip_parameter_validation=True, assume_finite=True):
+        for tree_seed in [rng.randint(2**31 - 1) for _ in range(n_trees)]:
+            rng.seed(tree_seed)
+            draws = np.bincount(rng.choice(n_rows, n_rows, p=chances), minlength=n_rows)
+            rng.seed(tree_seed)
+            tree = DecisionTreeClassifier(max_features="sqrt", random_state=rng)
+            tree.fit(data.features, data.labels, draws, check_input=False)
+            bagged.append((tree.tree_, draws))
+    return bagged
 
 
 def fit_logistic(data: Labelled, shares: NDArray) -> Member:
@@ -152,7 +168,8 @@ class Ensemble:
 
     def retrained(self, data: Labelled, n_trees: int = N_TREES) -> Self:
         with _quietly():
-            forest = Member(np.ones(len(data.shares)), Trees.of_forest(_forest(data, 0, n_trees)))
+            trees = Trees.of_forest([tree for tree, _ in _bagged_trees(data, 0, n_trees)])
+            forest = Member(np.ones(len(data.shares)), trees)
             members = forest, fit_logistic(data, data.shares)
         return replace(self, members=members, blend=np.full(2, 0.5))
 
@@ -160,8 +177,8 @@ class Ensemble:
         return self.encoded_proba(self.encoding(rows.values))
 
     def encoded_proba(self, features: NDArray) -> NDArray:
-        parts = zip(self.blend, self.members, strict=True)
-        return np.sum([weight * member.proba(features) for weight, member in parts if weight], 0)
+        terms = zip(self.blend, self.members, strict=True)
+        return np.sum([weight * member.proba(features) for weight, member in terms if weight], 0)
 
     def margins(self, values: NDArray, labels: NDArray) -> NDArray:
         """How far the logistic model puts each row on its label's side of the boundaries."""
@@ -170,7 +187,7 @@ class Ensemble:
         return logits[np.arange(len(labels)), labels] - logits.mean(axis=1)
 
     def uncertainty(self, rows: Rows) -> float:
-        """The error rate that the forest expects, or less where the logistic model bears it out.
+        """The error rate that the forest expects, or less where the logistic model agrees.
 
         Under drift a linear model only gets surer, so it cannot judge alone. A forest loses some
         confidence to any column that moves, even one that the rule does not need.
@@ -205,9 +222,9 @@ def _cross_validate(
 def stack(held_out: NDArray, labels: NDArray, weights: NDArray) -> NDArray:
     """The members' weights: as near to half forest and half logistic as the held-out rows allow.
 
-    That even blend bears drift best. It gives way to the least-squares one (Breiman 1996) until
-    its Brier loss is within 0.002 of the least. That loss is of sharpened probabilities, so that
-    a forest is judged by its mistakes and not by its caution.
+    That even blend is robust to drift. It moves toward the least-squares one (stacking, Breiman
+    1996) until its Brier loss is within 0.002 of the least. The loss is of sharpened
+    probabilities, so that a forest is judged by its mistakes and not by its underconfidence.
     """
     scale = np.sqrt(weights)[:, None]
     truth = np.eye(held_out.shape[2])[labels]
@@ -252,7 +269,7 @@ class UserClassifier:
         if set(theirs) != set(classes.tolist()):
             raise ValueError(
                 f"The classifier knows the classes {theirs}, but the source has "
-                f"{classes.tolist()}. Give a source with rows of just those classes."
+                f"{classes.tolist()}. The two must have the same classes."
             )
         fitted = cls(model, classes, np.array([theirs.index(each) for each in classes.tolist()]))
         if len(classes) > 2:

@@ -1,7 +1,7 @@
 """The calls of a deep method, for a model that comes trained."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -17,12 +17,12 @@ from .. import storage
 from ..estimator import Locating, Step
 from ..runtime import choose_device
 from .alignment import Aligner
-from .follower import Follower
 from .inputs import read_labels, read_rows
 from .network import Tapped
 from .settings import Settings
 from .source import Source
-from .storage import pack
+from .state import AdaptationState
+from .storage import STATE_KEY, pack
 
 MAX_SOURCE_ROWS = 4096
 
@@ -47,12 +47,12 @@ class OwnModel(Locating):
         rows = read_rows(X, "the source")
         if len(rows) < 2:
             raise ValueError(f"The source has {len(rows)} rows, and needs at least two.")
-        follower, classes, seed = self._start(rows, y, is_source=True)
+        state, classes, seed = self._start(rows, y, is_source=True)
         for i, X_later in enumerate(warmup):
             what = f"warm-up batch {i}"
-            batch = read_rows(in_column_order(X_later, column_names(X), what), what, follower.like)
-            follower = self._follow(follower, batch, seed)[0]
-        return self._take(follower, classes, seed, [], column_names(X))
+            batch = read_rows(in_column_order(X_later, column_names(X), what), what, state.like)
+            state = self._follow(state, batch, seed)[0]
+        return self._take(state, classes, seed, [], column_names(X))
 
     def adapt(self, X: ArrayLike) -> Self:
         """Follow the stream to the unlabelled batch `X`."""
@@ -72,7 +72,7 @@ class OwnModel(Locating):
         return self._output(X, "logits").argmax(dim=1).numpy()
 
     def locate(self, X: ArrayLike) -> Self:
-        """Take the bearings of the domain that `X` comes from, and learn nothing."""
+        """Estimate the drift of the domain that `X` comes from, and change no weight."""
         if self.model is None:
             return super().locate(X)
         rows = self._read(X, "X")
@@ -86,7 +86,9 @@ class OwnModel(Locating):
     def to_module(self) -> nn.Module:
         """The adapted `model`, as a separate module from a batch to logits that adapts no more."""
         if self.model is None or not hasattr(self, "model_"):
-            raise ValueError("to_module needs model=, and a call of fit or adapt.")
+            raise ValueError(
+                "to_module needs an adapter that was given model=, and has been fitted or adapted."
+            )
         return self.model_.module(copy=True)
 
     def save(self, path: storage.PathLike) -> None:
@@ -95,16 +97,8 @@ class OwnModel(Locating):
             return super().save(path)
         check_is_fitted(self)
         description, tensors = pack(self.model_)
-        header = {
-            "method": type(self).__name__,
-            "parameters": self.get_params(deep=False) | {"model": None},
-            "follower": description,
-            "columns": self._columns,
-            "classes": self.classes_.tolist(),
-            "class_type": self.classes_.dtype.str,
-            "seed": self._seed,
-            "history": [asdict(step) for step in self.history_],
-        }
+        header = self._header(self.get_params(deep=False) | {"model": None})
+        header |= {STATE_KEY: description, "columns": self._columns}
         return storage.write(path, "model", header, tensors)
 
     def _settings(self) -> Settings:
@@ -112,7 +106,7 @@ class OwnModel(Locating):
 
     def _start(
         self, rows: Tensor, y: ArrayLike | None = None, is_source: bool = False
-    ) -> tuple[Follower, NDArray, int]:
+    ) -> tuple[AdaptationState, NDArray, int]:
         self._check_parameters()
         assert self.model is not None
         if not len(rows):
@@ -129,28 +123,30 @@ class OwnModel(Locating):
             else:
                 source = Source.of_model(network, families, n_classes)
         aligner = Aligner(network, {each.site: each for each in families}, source, self._settings())
-        return Follower.start(aligner, rows), classes, seed
+        return AdaptationState.start(aligner, rows), classes, seed
 
     def _take(
         self,
-        follower: Follower,
+        state: AdaptationState,
         classes: NDArray,
         seed: int,
         history: list[Step],
         columns: list[str] | None,
     ) -> Self:
         self._columns = columns
-        return self._adopt(follower, None, classes, seed, history)  # type: ignore[arg-type]
+        return self._adopt(state, None, classes, seed, history)  # type: ignore[arg-type]
 
-    def _follow(self, follower: Follower, batch: Tensor, *keys: int) -> tuple[Follower, Step]:
+    def _follow(
+        self, state: AdaptationState, batch: Tensor, *keys: int
+    ) -> tuple[AdaptationState, Step]:
         if not len(batch):
-            return follower, Step(status="skipped", reason="the batch is empty")
-        current = replace(follower, aligner=replace(follower.aligner, rules=self._settings()))
+            return state, Step(status="skipped", reason="the batch is empty")
+        current = replace(state, aligner=replace(state.aligner, rules=self._settings()))
         with torch.inference_mode(False), torch.no_grad():
             try:
                 return current.after(batch, keys)
             except FloatingPointError:
-                return follower, Step(status="skipped", reason="the step diverged, and was undone")
+                return state, Step(status="skipped", reason="the step diverged, and was undone")
 
     def _attempt(self, batch: Tensor, *more: Any) -> tuple[Any, Step]:
         if self.model is None:
@@ -169,8 +165,8 @@ class OwnModel(Locating):
             return super()._output(X, layer)
         rows = self._read(X, "X")
         with torch.no_grad():
-            follower = self.model_ if hasattr(self, "model_") else self._start(rows)[0]
-            return follower.logits(rows)
+            state = self.model_ if hasattr(self, "model_") else self._start(rows)[0]
+            return state.logits(rows)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -182,4 +178,6 @@ class OwnModel(Locating):
                 f"{type(self.model).__name__}."
             )
         if self.backbone != "auto" or self.source_steps is not None:
-            raise ValueError("model comes trained, so leave backbone and source_steps out.")
+            raise ValueError(
+                "backbone and source_steps do not apply with model=, which comes trained."
+            )

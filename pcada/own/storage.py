@@ -1,4 +1,4 @@
-"""A follower as a JSON description and a set of tensors, neither of which holds code."""
+"""An adaptation state as a JSON description and a set of tensors, neither of which holds code."""
 
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
@@ -9,25 +9,30 @@ from torch import Tensor, nn
 
 from .alignment import Aligner, Alignment
 from .family import Reference
-from .follower import Follower
 from .moments import Moments, TokenMoments
 from .network import Tapped
+from .priors import PriorEstimate
 from .settings import Settings
-from .shares import Mix
 from .source import Source
 from .spectrum import Spectrum
+from .state import AdaptationState
 from .student import Student
 
+# The entry of a file's header that holds the state.
+STATE_KEY = "follower"
 KINDS = {
     kind.__name__: kind
     for kind in (
-        *(Follower, Aligner, Alignment, Source, Reference),
-        *(Moments, TokenMoments, Spectrum, Settings, Mix, Student),
+        *(AdaptationState, Aligner, Alignment, Source, Reference),
+        *(Moments, TokenMoments, Spectrum, Settings, PriorEstimate, Student),
     )
 }
+# What earlier files call some kinds and fields, and the settings of theirs that are gone.
+RENAMED = {"Follower": "AdaptationState", "Mix": "PriorEstimate", "shares": "priors"}
+RETIRED = {"firmness", "glance", "glance_evidence"}
 
 
-def pack(follower: Follower) -> tuple[Any, dict[str, Tensor]]:
+def pack(state: AdaptationState) -> tuple[Any, dict[str, Tensor]]:
     tensors: dict[str, Tensor] = {}
 
     def keep(tensor: Tensor) -> str:
@@ -46,16 +51,16 @@ def pack(follower: Follower) -> tuple[Any, dict[str, Tensor]]:
         if isinstance(value, dict):
             return ["dict", {name: describe(each) for name, each in value.items()}]
         if is_dataclass(value):
-            parts = {each.name: describe(getattr(value, each.name)) for each in fields(value)}
-            return [type(value).__name__, parts]
+            attributes = {each.name: describe(getattr(value, each.name)) for each in fields(value)}
+            return [type(value).__name__, attributes]
         return value
 
-    return describe(replace(follower, latest=None)), tensors
+    return describe(replace(state, latest=None)), tensors
 
 
 def unpack(
     description: Any, tensors: dict[str, Tensor], module: nn.Module, device: torch.device
-) -> Follower:
+) -> AdaptationState:
     """The file's weights go into copies of `module`."""
 
     def build(value: Any) -> Any:
@@ -72,7 +77,10 @@ def unpack(
             network.module.load_state_dict(weights)
             network.channels_last = content["channels_last"]
             return network
-        parts = {name: build(each) for name, each in content.items()}
-        return parts if kind == "dict" else KINDS[kind](**parts)
+        attributes = {name: build(each) for name, each in content.items()}
+        if kind == "dict":
+            return attributes
+        kept = {RENAMED.get(name, name): attributes[name] for name in attributes.keys() - RETIRED}
+        return KINDS[RENAMED.get(kind) or kind](**kept)
 
     return build(description)
