@@ -5,7 +5,6 @@ stopping rule that arrives. Times run from points to plan. It needs the `peers` 
 """
 
 import argparse
-import time
 from collections.abc import Callable
 from functools import partial
 from itertools import product
@@ -13,11 +12,12 @@ from itertools import product
 import numpy as np
 import solver_peers as peers
 from solver_peers import Case
+from stopwatch import best_of_several, timed
 
 import cdot
 
 ACCURACY = 1e-3
-PROBLEMS = "full", "plain", "floor"
+PROBLEMS = "full", "plain", "stack", "iteration"
 SIZES = "500x50", "500x500", "1000x1000", "2000x2000"
 # Settings are searched in full up to this many entries. Larger cases keep the best two.
 FULL_SEARCH = 500 * 500
@@ -26,29 +26,16 @@ SHORTLIST = 2
 
 def judge(case: Case) -> Callable[[np.ndarray], bool]:
     optimum = peers.run_cdot(case, tol=1e-6, dtype="float64")
-    return lambda plan: bool(np.abs(plan - optimum).sum() <= ACCURACY)
-
-
-def stopwatch(run: Callable[[], object]) -> tuple[float, object]:
-    started = time.perf_counter()
-    result = run()
-    return time.perf_counter() - started, result
-
-
-def best_of_several(measure: Callable[[], float]) -> float:
-    times = [measure()]
-    while len(times) < 9 and sum(times) < 0.4:
-        times.append(measure())
-    return min(times)
+    return lambda plan: bool(np.abs(plan - optimum).sum((-2, -1)).max() <= ACCURACY)
 
 
 def time_to_accuracy(run: Callable[..., np.ndarray], arrived: Callable, limit: float) -> float:
     """The time of `run` at the loosest tolerance that arrives, or infinity past the limit."""
     run(1.0)  # compiles
     for tol in peers.TOLERANCES:
-        seconds, plan = stopwatch(partial(run, tol))
+        seconds, plan = timed(partial(run, tol))
         if arrived(plan):
-            return min(seconds, best_of_several(lambda tol=tol: stopwatch(partial(run, tol))[0]))
+            return min(seconds, best_of_several(lambda tol=tol: timed(partial(run, tol))[0]))
         if seconds > limit or not np.isfinite(float(plan.sum())):
             break
     return np.inf
@@ -113,7 +100,7 @@ def report(name: str, options: argparse.Namespace) -> None:
             case = peers.clustered_case(n, m, d, options.seed, reg=reg, **weights)
             arrived = judge(case)
             ours = time_to_accuracy(partial(peers.run_cdot, case), arrived, np.inf)
-            default = best_of_several(lambda: stopwatch(partial(peers.run_cdot, case, 1e-4))[0])  # noqa: B023
+            default = best_of_several(lambda: timed(partial(peers.run_cdot, case, 1e-4))[0])  # noqa: B023
             limit = max(options.patience * ours, 0.3)
             theirs = time_peers(case, arrived, limit, ranking)
             best, setting = min(theirs.values(), key=lambda entry: entry[0])
@@ -124,23 +111,59 @@ def report(name: str, options: argparse.Namespace) -> None:
     print(f"least ratio {min(ratios):.1f}, geometric mean {np.exp(np.log(ratios).mean()):.1f}")
 
 
-def report_floor(options: argparse.Namespace) -> None:
-    print("\nfloor: n x m x d | one outer iteration, ms | one product and one exp, ms | ratio")
+def report_stack(options: argparse.Namespace) -> None:
+    print("\nstack of 1,000: n x m x d | reg | cdot, ms | peers, ms | ratio")
+    for d, reg in product(options.dimensions, options.reg):
+        cases = [peers.clustered_case(50, 50, d, options.seed + k, reg=reg) for k in range(1000)]
+        stacks = np.array([(case.source, case.target) for case in cases]).swapaxes(0, 1)
+        case = Case(*stacks, labels=None, reg=reg)
+        arrived = judge(case)
+        ours = time_to_accuracy(partial(peers.run_cdot, case), arrived, np.inf)
+        limit, theirs = options.patience * ours, {}
+        for name, (run, settings) in peers.STACK_PEERS.items():
+            theirs[name] = np.inf
+            for setting in settings:
+                patience = min(limit, theirs[name])
+                seconds = time_to_accuracy(partial(run, case, **setting), arrived, patience)
+                theirs[name] = min(theirs[name], seconds)
+        print(f"50x50x{d} | {reg} | {1e3 * ours:.1f} | {against(ours, theirs, limit)}", flush=True)
+
+
+class Ridge:
+    """A user's regularizer that counts its own seconds."""
+
+    def __init__(self, weight: float) -> None:
+        self.weight, self.seconds = weight, 0.0
+
+    def value(self, plan: np.ndarray) -> float:
+        return self._timed(lambda: self.weight * np.vdot(plan, plan))
+
+    def gradient(self, plan: np.ndarray) -> np.ndarray:
+        return self._timed(lambda: 2 * self.weight * plan)
+
+    def _timed(self, run: Callable) -> np.ndarray:
+        seconds, result = timed(run)
+        self.seconds += seconds
+        return result
+
+
+def report_iteration(options: argparse.Namespace) -> None:
+    print(
+        "\niteration: n x m x d | forward-backward, ms | CGS over it | with a regularizer over it"
+    )
     weights = {"reg": 0.1, "class_reg": options.class_reg, "time_reg": options.time_reg}
+
+    def iteration(case: Case, regularizer: Ridge | None = None, **method: str) -> float:
+        clouds = peers.arrays(case, "float32")[:2]
+        trace = cdot.solve(*clouds, case.labels, **weights, regularizer=regularizer, **method).trace
+        return (trace.seconds[-1] - getattr(regularizer, "seconds", 0)) / len(trace.seconds)
+
     for d, size in product(options.dimensions, options.sizes):
         n, m = map(int, size.split("x"))
-        case = peers.clustered_case(n, m, d, options.seed, **weights)
-        source, target, _, _ = peers.arrays(case, "float32")
-        buffer = np.zeros((n, m), "float32")
-
-        def iteration(clouds=(source, target), labels=case.labels) -> float:
-            return np.diff(cdot.solve(*clouds, labels, **weights).trace.seconds).mean()
-
-        def floor(source=source, target=target, buffer=buffer) -> float:
-            return stopwatch(lambda: np.exp(np.matmul(source, target.T, out=buffer), out=buffer))[0]
-
-        ours, least = best_of_several(iteration), best_of_several(floor)
-        print(f"{size}x{d} | {1e3 * ours:.2f} | {1e3 * least:.2f} | {ours / least:.1f}", flush=True)
+        run = partial(iteration, peers.clustered_case(n, m, d, options.seed, **weights))
+        runs = run, partial(run, method="cgs"), lambda run=run, weight=n: run(Ridge(weight))
+        own, cgs, user = (best_of_several(run) for run in runs)
+        print(f"{size}x{d} | {1e3 * own:.2f} | {cgs / own:.1f} | {user / own:.1f}", flush=True)
 
 
 def main() -> None:
@@ -160,10 +183,8 @@ def main() -> None:
     )
     options = parser.parse_args()
     for name in options.problems:
-        if name == "floor":
-            report_floor(options)
-        else:
-            report(name, options)
+        reports = {"stack": report_stack, "iteration": report_iteration}
+        reports.get(name, partial(report, name))(options)
 
 
 if __name__ == "__main__":

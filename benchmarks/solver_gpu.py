@@ -19,17 +19,9 @@ def finished(plan: torch.Tensor) -> torch.Tensor:
 
 
 def run_geomloss(source, target, a, b, reg: float, iterations: float) -> torch.Tensor:
-    from geomloss import SamplesLoss
-
-    # GeomLoss halves the squared distance, and has a schedule in place of a stopping rule.
-    # It gets to the optimum soonest when the schedule stays at the final blur.
-    blur = (reg / 2) ** 0.5
-    schedule = {"diameter": blur * np.exp(1e-4), "scaling": np.exp(-1e-4 / iterations)}
     backend = "online" if find_spec("pykeops") else "tensorized"
-    loss = SamplesLoss(blur=blur, debias=False, potentials=True, backend=backend, **schedule)
-    f, g = (2 * potential.ravel() for potential in loss(a, source, b, target))
-    f = (f - source.square().sum(1)) / reg + a.log()
-    g = (g - target.square().sum(1)) / reg + b.log()
+    f, g = peers.geomloss_potentials(source, target, a, b, reg, iterations, backend)
+    f, g = (f - source.square().sum(1)) / reg, (g - target.square().sum(1)) / reg
     return torch.addmm(g, source, target.T, alpha=2 / reg).add_(f[:, None]).exp_()
 
 

@@ -40,7 +40,7 @@ def clustered_case(n: int, m: int, d: int, seed: int, **weights: float) -> Case:
 def arrays(case: Case, dtype: str) -> tuple[np.ndarray, ...]:
     """The clouds and their even weights, in one dtype."""
     clouds = case.source.astype(dtype), case.target.astype(dtype)
-    return *clouds, *(np.full(len(cloud), 1 / len(cloud), dtype) for cloud in clouds)
+    return *clouds, *(np.full(cloud.shape[:-1], 1 / cloud.shape[-2], dtype) for cloud in clouds)
 
 
 def run_cdot(case: Case, tol: float, dtype: str = "float32", **options: object) -> np.ndarray:
@@ -59,13 +59,24 @@ def run_pot(case: Case, tol: float, dtype: str, method: str) -> np.ndarray:
         return ot.sinkhorn(a, b, cost, case.reg, method, 20_000, tol / np.sqrt(len(b)))
 
 
+def run_pot_batch(case: Case, tol: float, method: str) -> np.ndarray:
+    import ot
+
+    source, target, a, b = arrays(case, "float32")
+    with warnings.catch_warnings(action="ignore"):
+        options = {"a": a, "b": b, "reg": case.reg, "max_iter": 5000, "tol": tol, "method": method}
+        return ot.solve_batch(ot.dist_batch(source, target), **options).plan
+
+
 def run_ott(case: Case, tol: float, dtype: str, log_domain: bool, momentum: float) -> np.ndarray:
     source, target, _, _ = arrays(case, dtype)
-    return np.asarray(_jitted_ott(log_domain, momentum)(source, target, case.reg, tol))
+    return np.asarray(
+        _jitted_ott(log_domain, momentum, source.ndim == 3)(source, target, case.reg, tol)
+    )
 
 
 @cache
-def _jitted_ott(log_domain: bool, momentum: float) -> Callable[..., object]:
+def _jitted_ott(log_domain: bool, momentum: float, stacked: bool) -> Callable[..., object]:
     import jax
     from ott.geometry.pointcloud import PointCloud
     from ott.problems.linear.linear_problem import LinearProblem
@@ -81,7 +92,7 @@ def _jitted_ott(log_domain: bool, momentum: float) -> Callable[..., object]:
         )
         return solver(LinearProblem(PointCloud(source, target, epsilon=reg))).matrix
 
-    return jax.jit(plan)
+    return jax.jit(jax.vmap(plan, (0, 0, None, None)) if stacked else plan)
 
 
 def run_regot(case: Case, tol: float, method: str) -> np.ndarray:
@@ -91,6 +102,19 @@ def run_regot(case: Case, tol: float, method: str) -> np.ndarray:
     source, target, a, b = arrays(case, "float64")
     cost = ot.dist(target, source).T  # column-major, as regot wants it
     return getattr(regot, method)(cost, a, b, case.reg, tol=tol / np.sqrt(len(b))).plan
+
+
+def geomloss_potentials(source, target, a, b, reg: float, iterations: float, backend: str) -> tuple:
+    """The f and g for which its plan is exp((f + g − C) / reg)."""
+    from geomloss import SamplesLoss
+
+    # GeomLoss halves the squared distance, and has a schedule in place of a stopping rule.
+    # It gets to the optimum soonest when the schedule stays at the final blur.
+    blur = (reg / 2) ** 0.5
+    schedule = {"diameter": blur * np.exp(1e-4), "scaling": np.exp(-1e-4 / iterations)}
+    loss = SamplesLoss(blur=blur, debias=False, potentials=True, backend=backend, **schedule)
+    f, g = (2 * potential.ravel() for potential in loss(a, source, b, target))
+    return f + reg * a.log(), g + reg * b.log()
 
 
 def grid(**axes: tuple) -> list[dict]:
@@ -105,6 +129,10 @@ PLAIN_PEERS = {
         grid(dtype=("float32",), log_domain=(False, True), momentum=(1.7, 1.4, 0)),
     ),
     "regot": (run_regot, grid(method=("sinkhorn_splr", "sinkhorn_lbfgs_dual"))),
+}
+STACK_PEERS = {
+    "POT": (run_pot_batch, grid(method=("sinkhorn", "log_sinkhorn"))),
+    "OTT-JAX": PLAIN_PEERS["OTT-JAX"],
 }
 LOOP_SETTINGS = grid(dtype=DTYPES, tol=(1e-3, 1e-4), step=(1.0, 3.0, 0.3, 10.0))
 

@@ -1,4 +1,4 @@
-"""The paper's Figure 4: objective against time for both solvers, at a high and a low `reg`.
+"""The paper's Figure 4: both solvers' objective against time and passes, at a high and a low `reg`.
 
 python examples/paper_figure_4.py [figure.png]
 """
@@ -25,37 +25,41 @@ def solve(seed, reg, **options):
 
 
 def curve(seed, reg, **options):
-    """Milliseconds, and the objective's distance from the optimum as a share of the first."""
-    trace = solve(seed, reg, **options).trace
+    """The trace, and the objective's distance from the optimum as a share of the first."""
+    trace = min((solve(seed, reg, **options).trace for _ in range(3)), key=lambda t: t.seconds[-1])
     excess = np.abs(trace.objective - solve(seed, reg, tol=1e-7).trace.objective[-1])
-    return 1e3 * trace.seconds, excess / excess[0]
+    return trace, excess / excess[0]
 
 
-def arrival(milliseconds, excess):
-    """The time and the iteration at which the curve gets close for good."""
+def arrival(trace, excess):
+    """The milliseconds, passes and iterations after which the curve stays close."""
     close = np.flatnonzero(excess > CLOSE)[-1] + 1
-    return (milliseconds[close], close) if close < len(excess) else (np.inf, np.inf)
+    if close == len(excess):
+        return np.inf, np.inf, np.inf
+    return 1e3 * trace.seconds[close], trace.passes[close], close
 
 
 def main(path="paper_figure_4.png"):
-    solve(TUNING_SEED, reg=1.0, tol=1e-7), solve(TUNING_SEED, reg=1.0)  # compiles the kernels
-    figure, row = plt.subplots(1, 2, figsize=(11, 5), sharey=True, layout="constrained")
-    for axes, reg in zip(row, (0.5, 0.05), strict=True):
+    figure, grid = plt.subplots(2, 2, figsize=(11, 8), sharey=True, layout="constrained")
+    for (by_time, by_passes), reg in zip(grid.T, (0.5, 0.05), strict=True):
         with warnings.catch_warnings(action="ignore"):  # the longest steps do not converge
-            _, step = min((arrival(*curve(TUNING_SEED, reg, step=step)), step) for step in STEPS)
+            tuning = {step: curve(TUNING_SEED, reg, step=step, max_iter=200) for step in STEPS}
+        step = min(STEPS, key=lambda step: arrival(*tuning[step])[1])
         solvers = {
             "forward-backward": {},
             f"forward-backward, constant step {step:g}": {"step": step},
             "CGS": {"method": "cgs"},
         }
         for name, options in solvers.items():
-            milliseconds, excess = curve(SHOWN_SEED, reg, **options)
-            axes.loglog(milliseconds, excess, label=name)
-            time, iterations = arrival(milliseconds, excess)
-            print(f"reg {reg}, {name}: {time:.1f} ms, {iterations} iterations")
-        axes.set(title=f"reg = {reg}", xlabel="milliseconds", ylim=(CLOSE / 10, 3))
-        axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), frameon=False)
-    row[0].set_ylabel("objective above the optimum, relative")
+            trace, excess = curve(SHOWN_SEED, reg, **options)
+            by_time.loglog(1e3 * trace.seconds, excess)
+            by_passes.loglog(trace.passes, excess, label=name)
+            time, passes, iterations = arrival(trace, excess)
+            print(f"reg {reg}, {name}: {time:.1f} ms, {passes} passes, {iterations} iterations")
+        by_time.set(title=f"reg = {reg}", xlabel="milliseconds", ylim=(CLOSE / 10, 3))
+        by_passes.set(xlabel="passes over the n x m entries")
+        by_passes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), frameon=False)
+    figure.supylabel("objective above the optimum, relative")
     figure.savefig(path, dpi=120)
 
 

@@ -5,7 +5,6 @@ import math
 from .arrays import Array
 from .kernel import StreamedKernel
 from .pace import Pace
-from .passes import RowState
 from .plans import Plan
 from .problem import Problem
 from .sinkhorn import Sinkhorn
@@ -29,12 +28,12 @@ class ForwardBackward:
         sinkhorn: Sinkhorn,
         tol: float,
         step: float | None = None,
-        rows: RowState | None = None,
+        time_gradient: Array | None = None,
     ) -> None:
-        """`rows` is where the time term starts."""
+        """`time_gradient` is the (n, d) factor at which the time term starts."""
         problem, is_streamed = sinkhorn.problem, isinstance(sinkhorn.kernel, StreamedKernel)
         self.sinkhorn, self._tol = sinkhorn, tol
-        self.time = TimeTerm(sinkhorn, rows) if problem.time_reg else None
+        self.time = TimeTerm(sinkhorn, time_gradient) if problem.time_reg else None
         self._dense: list[ClassTerm | UserTerm] = []
         self._implicit = None
         if problem.class_reg and is_streamed:
@@ -44,7 +43,7 @@ class ForwardBackward:
         if problem.regularizer is not None:
             self._dense.append(UserTerm(sinkhorn))
         self._terms = [term for term in (*self._dense, self.time, self._implicit) if term]
-        self._is_warm = rows is not None
+        self._is_warm = time_gradient is not None
         self._constant = None if step is None else Pace.constant(step * problem.reg)
         self._boldness, self._streak = _BOLDEST, 0
         self._residual = math.inf
@@ -55,7 +54,8 @@ class ForwardBackward:
             sinkhorn.balance(self._tol / 2)
             return Progress(sinkhorn.dual, 2 * sinkhorn.error)
         if self._is_warm:
-            low_rank, classes = (term and term.held for term in (self.time, self._implicit))
+            low_rank = self.time.held if self.time else None
+            classes = self._implicit.held if self._implicit else None
             sinkhorn.set_gradient(low_rank, [term.held for term in self._dense], classes)
         self._is_warm = True
         sinkhorn.balance(self._inner_tolerance())

@@ -12,7 +12,6 @@ from .intrinsics import (
     exp2,
     larger,
     log,
-   
     rough_omega,
     smaller,
 )

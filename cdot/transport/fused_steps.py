@@ -141,7 +141,8 @@ def _eliminate(system: Array) -> None:
 
 def _stand_in(plain: Any, fused: Any) -> None:
     """Let compiled code that calls the plain step get the fused one."""
-    overload(plain, jit_options=OPTIONS, strict=False)(lambda *arguments: fused.py_func)
+    options: Any = OPTIONS
+    overload(plain, jit_options=options, strict=False)(lambda *arguments: fused.py_func)
 
 
 for _fused in note, recall, learn, extrapolate:

@@ -65,7 +65,7 @@ class Inputs:
 
         A point that can carry no mass gets 0 and ρ, though its derivative may be infinite.
         """
-        total = 0.0
+        total: Any = 0.0
         for name, potential, rho in zip(
             _WEIGHTS, solution.potentials, self.unbalanced, strict=True
         ):

@@ -97,7 +97,7 @@ def _call(builder: Any, name: str, *operands: Any) -> Any:
 def _interpolating(function: Callable, degree: int, low: float, high: float) -> list[float]:
     """The coefficients of a nearly best polynomial, lowest first."""
     fit = Chebyshev.interpolate(function, degree, [low, high])
-    return fit.convert(kind=Polynomial, domain=[-1, 1]).coef.tolist()
+    return [*map(float, fit.convert(kind=Polynomial, domain=[-1, 1]).coef)]
 
 
 def _horner(builder: Any, coefficients: Sequence[float], x: Any) -> Any:

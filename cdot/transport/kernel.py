@@ -169,6 +169,12 @@ class StoredKernel(Kernel):
         self.is_stale = False
         return result
 
+    def sweep(self, row_weights: Array, scaling: Array) -> tuple[Array, Array]:
+        if self.is_stale or self.height < self.shape[0]:
+            return super().sweep(row_weights, scaling)
+        self.n_passes += 1
+        return self.passes.sweep(self.matrix, row_weights, scaling)
+
     def rescale(self, row_scaling: Array, column_scaling: Array, out: Array) -> None:
         """Write diag(u) K diag(v) to `out`, which may be K's own buffer."""
 
@@ -181,12 +187,10 @@ class StoredKernel(Kernel):
 
 
 class StreamedKernel(Kernel):
-    """K recomputed in every pass. So a sweep also gathers all that the regularizers will ask for.
+    """K recomputed in every pass. So a sweep also gathers what the regularizers will ask for.
 
-    Attributes
-    ----------
-    carried : the values whose `totals` a sweep gathers, if any.
-    class_squares : (classes, m), the sum of the squared plan over each class's rows.
+    The first sweep of a new kernel does not, as it is seldom the last.
+    `carried` is the values whose `totals` will be asked for, if any.
     """
 
     def __init__(self, problem: Problem, dtype: Any, budget: float) -> None:
@@ -194,27 +198,47 @@ class StreamedKernel(Kernel):
         super().__init__(problem.target, problem.shape, dtype, height, problem.classes)
         self.carried: Array | None = None
 
+    def define(self, logits: Logits) -> None:
+        self.logits = logits
+        self._last_sweep: tuple[Array, Array] | None = None
+        self._gathered: tuple[Array, Array] | None = None
+
     def sweep(self, row_weights: Array, scaling: Array) -> tuple[Array, Array]:
+        is_first, self._last_sweep = self._last_sweep is None, (row_weights, scaling)
+        return (super().sweep if is_first else self._gather)(row_weights, scaling)
+
+    def totals(self, values: Array, scaling: Array) -> Array:
+        return self._reading()[0] if values is self.carried else super().totals(values, scaling)
+
+    def class_squares(self) -> Array:
+        """(classes, m): the sum of the last sweep's squared plan over each class's rows."""
+        return self._reading()[1]
+
+    def _reading(self) -> tuple[Array, Array]:
+        if self._gathered is None and self._last_sweep is not None:
+            self._gather(*self._last_sweep)
+        assert self._gathered is not None
+        return self._gathered
+
+    def _gather(self, row_weights: Array, scaling: Array) -> tuple[Array, Array]:
         xp, (n, m), passes = namespace(scaling), self.shape, self.passes
-        row_sums, v = self.empty(n, dtype=scaling.dtype), cast(scaling, self.dtype)
+        row_sums, totals = self.empty(n, dtype=scaling.dtype), None
         if self.carried is not None:
-            scaled, self._totals = self.carried * v[:, None], self.empty(n, self.carried.shape[1])
+            scaled = self.carried * cast(scaling, self.dtype)[:, None]
+            totals = self.empty(n, scaled.shape[1])
 
         def loop(start: int, stop: int) -> Array:
-            sums = xp.zeros((1 + len(self.classes), m), dtype=scaling.dtype, device=v.device)
+            sums = xp.zeros((1 + len(self.classes), m), dtype=scaling.dtype, device=scaling.device)
             for rows, group, panel in self.panels(start, stop):
                 row_sums[rows], column_sums = passes.sweep(panel, row_weights[rows], scaling)
                 sums[0] += column_sums
-                if self.carried is not None:
-                    passes.product(panel, scaled, self._totals[rows])
+                if totals is not None:
+                    passes.product(panel, scaled, totals[rows])
                 if self.classes:
                     u = row_weights[rows] / row_sums[rows]
                     sums[1 + group] += passes.column_squares(panel, u, scaling)
             return sums
 
         sums = self.run(loop)
-        self.class_squares = sums[1:]
+        self._gathered = totals, sums[1:]
         return row_sums, sums[0]
-
-    def totals(self, values: Array, scaling: Array) -> Array:
-        return self._totals if values is self.carried else super().totals(values, scaling)

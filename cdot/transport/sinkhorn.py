@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from itertools import count
 
 import numpy as np
 
@@ -17,6 +16,8 @@ from .regularizers import time_row_gradient
 from .steps import LARGEST_LOG_SCALING
 
 _MOST_SWEEPS = 160
+# Below this many entries, a sweep is too short to share among threads.
+_SMALL = 1_300_000
 _BLUNT = 30.0
 _ANNEALING_RATE = 4.0
 _LARGEST_LAST_STEP = 5.0
@@ -49,6 +50,8 @@ class Sinkhorn:
         self._propose = getattr(self._steps, "propose", anderson.propose)
         self.target = cast(problem.target, self.dtype)
         self._pull = 2 * cast(problem.source, self.dtype) if problem.cost is None else None
+        is_stored = isinstance(kernel, StoredKernel) and xp is np
+        self._is_small = is_stored and not problem.far_reaching and math.prod(kernel.shape) < _SMALL
         self.on_round: Callable[[float], None] | None = None
         self._scale, self._next = 1.0, start
         self.set_gradient(None, ())
@@ -113,7 +116,8 @@ class Sinkhorn:
             # A constant in the potential changes no plan, but a large one would round it.
             self._next = self._next - self.problem.target_weights @ self._next
         tolerance = max(tolerance, self._noise)
-        for sweeps in count(self._sweeps, self._sweeps):
+        self._sweeps_left = _MOST_SWEEPS
+        while not self._compiled_rounds(tolerance):
             start = self._next
             image = self._round(start)
             if self.on_round is not None:
@@ -125,9 +129,28 @@ class Sinkhorn:
                 self._next = image
                 return
             self._next = self._propose(self._anderson, start, image, self.dual)
-            if sweeps >= _MOST_SWEEPS and not self._anderson.fell_back:
+            self._sweeps_left -= self._sweeps
+            if self._sweeps_left <= 0 and not self._anderson.fell_back:
                 self._check_feasible(start, image, tolerance)
                 return
+
+    def _compiled_rounds(self, tolerance: float) -> bool:
+        """Where the kernel is small and built, run ahead on it. Return whether that was enough."""
+        if not self._is_small or self._absorbed is None or self._absorbed_dual is None:
+            return False
+        if self._steps.lift(self._next, self._absorbed)[1] > LARGEST_LOG_SCALING:
+            return False
+        from .fused_rounds import rounds
+
+        assert isinstance(self.kernel, StoredKernel)
+        known = self.kernel.matrix, self.row_masses, self._anderson, self._absorbed
+        self._next, *last, sweeps = rounds(
+            *known, self._absorbed_dual, self._next, tolerance, self._sweeps_left
+        )
+        self.column_potential, self.column_scaling, self.row_sums, self.error, self.dual = last
+        self.kernel.n_passes += sweeps
+        self._sweeps_left -= sweeps
+        return self.error <= tolerance
 
     def _check_feasible(self, potential: Array, image: Array, tolerance: float) -> None:
         """Columns that cannot be filled have potentials that rise for ever, so try the highest."""

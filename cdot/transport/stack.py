@@ -144,7 +144,7 @@ def _solve_together(
     arguments: dict[str, Any], shape: tuple[int, int, int], result: np.dtype, reg: float, tol: float
 ) -> dict[str, np.ndarray]:
     """Plain entropic transport, on the CPU. It leaves unconverged whatever is at all unusual."""
-    from .fused_stack import balance_each
+    from .fused_rounds import balance_each
 
     count, n, m = shape
     given = {
@@ -160,14 +160,14 @@ def _solve_together(
     usual = (a.min(1) > 0) & (b.min(1) > 1e-18 * b.max(1)) & np.isclose(a.sum(1), b.sum(1), 1e-5, 0)
     usual &= (limits.tiny**0.5 < mass[:, 0]) & (mass[:, 0] < limits.max**0.5)
     a, b = a / mass, b / b.sum(1, keepdims=True)
-    logits, row_costs, column_costs, start, sharpness = _reduced_costs(given, a, b, reg)
+    logits_in, row_costs, column_costs, start, sharpness = _reduced_costs(given, a, b, reg)
     usual &= sharpness < _SHARPEST
     if "source" in given:
         usual &= np.isfinite(given["source"].sum((-2, -1)) + given["target"].sum((-2, -1)))
     if not usual.any():
         return {}
     working = np.float32 if float32_resolves(sharpness[usual].max(), tol) else np.float64
-    logits = logits(working)
+    logits = logits_in(working)
     logits[~usual], a[~usual], b[~usual], start[~usual] = 0, 1 / n, 1 / m, 0
     plan, columns, rows, errors = np.empty_like(logits), np.log(b) + start, 0 * a, np.empty(count)
     outputs = plan, columns, rows, errors

@@ -49,19 +49,19 @@ class ClassTerm:
 class TimeTerm:
     """The time regularizer, with a step for each row. It holds only the (n, d) factor."""
 
-    def __init__(self, sinkhorn: Sinkhorn, state: RowState | None = None) -> None:
+    def __init__(self, sinkhorn: Sinkhorn, held: Array | None = None) -> None:
         xp, problem, target = sinkhorn.xp, sinkhorn.problem, sinkhorn.target
         self._powers = xp.concat([target, row_dots(target, target)[:, None]], axis=1)
         if isinstance(sinkhorn.kernel, StreamedKernel):
             sinkhorn.kernel.carried = self._powers
         a, anchor = problem.source_weights, cast(problem.anchor, sinkhorn.dtype)
-        moves = (xp.zeros_like(anchor) for _ in range(4))
-        self.state = state or RowState._make([a, anchor, *moves, xp.zeros_like(a)])
-        self.held = self.state.held
+        self.held = xp.zeros_like(anchor) if held is None else held
+        moves = (xp.zeros_like(anchor) for _ in range(3))
+        self._state = RowState._make([a, anchor, self.held, *moves, xp.zeros_like(a)])
 
     def fall_of_logits(self) -> Array:
         """How far the last step lowered each row's logits, where the row has its mass."""
-        return row_dots(self.state.last_move, self.barycentres())
+        return row_dots(self._state.last_move, self.barycentres())
 
     def barycentres(self) -> Array:
         """Those of the plan that the last step read."""
@@ -70,7 +70,7 @@ class TimeTerm:
     def step(self, sinkhorn: Sinkhorn, pace: Pace) -> Reading:
         moments = self._moments = sinkhorn.kernel.totals(self._powers, sinkhorn.column_scaling)
         state, strength = (
-            self.state._replace(weights=sinkhorn.row_masses),
+            self._state._replace(weights=sinkhorn.row_masses),
             sinkhorn.problem.time_reg,
         )
         self._row_sums = sinkhorn.row_sums
@@ -99,7 +99,7 @@ class ImplicitClassTerm:
         """The time term, if any, has taken its step."""
         xp, problem, strength = sinkhorn.xp, sinkhorn.problem, sinkhorn.problem.class_reg
         assert isinstance(sinkhorn.kernel, StreamedKernel)
-        norms = xp.sqrt(sinkhorn.kernel.class_squares) + _EMPTY_NORM
+        norms = xp.sqrt(sinkhorn.kernel.class_squares()) + _EMPTY_NORM
         rows = sinkhorn.row_potential + safe_log(problem.source_weights)
         table = sinkhorn.column_potential + xp.log(strength / norms)
         penalty = strength * float(norms.sum())

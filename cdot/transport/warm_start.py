@@ -27,8 +27,8 @@ def matrix_free_solver(problem: Problem, dtype: Any, tol: float, budget: float) 
             break
     start = _extend(problem, coarse.sinkhorn, budget)
     kernel.n_passes = 1 + coarse.sinkhorn.kernel.n_passes // _SHRINKAGE
-    rows = coarse.time and coarse.time.state
-    return ForwardBackward(Sinkhorn(problem, kernel, start), tol, rows=rows)
+    held = coarse.time and coarse.time.held
+    return ForwardBackward(Sinkhorn(problem, kernel, start), tol, time_gradient=held)
 
 
 def _on_sample(problem: Problem, size: int) -> Problem:

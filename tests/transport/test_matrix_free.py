@@ -102,7 +102,7 @@ def test_the_papers_method_uses_it(monkeypatch):
 
 
 def test_progress_goes_to_standard_error(draw, capsys):
-    solution = cdot.solve(**draw(0), **BOTH, progress=True)
+    solution = cdot.solve(**draw(0), **BOTH, memory=0, progress=True)
     printed = capsys.readouterr()
     assert f"Iteration {solution.n_iter}: residual" in printed.err
     assert not printed.out
