@@ -76,7 +76,7 @@ def column_drift(
     max_columns: int = 15,
     ax: Axes | None = None,
 ) -> Axes:
-    """A map of how far each column is from the source at each step, the furthest on top.
+    """A heat map of how far each column is from the source at each step, the furthest on top.
 
     Past `max_columns`, the last row has the furthest of all the others. Past 200 steps, a cell has
     the furthest of several. A step with no figures is grey.

@@ -65,7 +65,7 @@ def axis_names(project: View, columns: Sequence[Any]) -> list[str]:
 
 
 def limits(project: View, clouds: Sequence[ArrayLike]) -> dict[str, Any]:
-    """Room for all but the few wildest rows."""
+    """Axis limits that hold all rows but a few outliers."""
     points = np.vstack([project(sample(as_points(cloud))) for cloud in clouds])
     low, high = np.quantile(_filled(points, 0), [0.01, 0.99], axis=0)
     margin = np.where(high > low, 0.15 * (high - low), 1.0)
