@@ -10,6 +10,7 @@ import os
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from safetensors.torch import load_file
+from stopwatch import timed
 from torch import nn
 
 import cdot
@@ -110,9 +112,7 @@ def speed(title: str, labellers: dict[str, Callable], batches: Batches) -> None:
         labellers[name](batches[0][0])
     for X, _ in batches[1:]:
         for name in seconds:
-            start = time.process_time()
-            labellers[name](X)
-            seconds[name] += time.process_time() - start
+            seconds[name] += timed(partial(labellers[name], X), time.process_time)[0]
     print(f"{title}: {seconds['DriftAdapter'] / seconds['TENT']:.2f} of TENT's processor time")
 
 

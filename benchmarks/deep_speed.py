@@ -1,12 +1,12 @@
 """Time `fit` against a plain float32 loop with the same network, batches and optimiser."""
 
 import argparse
-import time
 from functools import partial
 from unittest.mock import patch
 
 import numpy as np
 import torch
+from stopwatch import timed
 from torch.nn.functional import cross_entropy
 
 import pcada
@@ -27,11 +27,12 @@ def generate(shape, n_classes, n_rows, step=0):
 
 
 def seconds(call):
-    start = time.perf_counter()
-    call()
-    if torch.cuda.is_initialized():
-        torch.cuda.synchronize()
-    return time.perf_counter() - start
+    def finish():
+        call()
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+
+    return timed(finish)[0]
 
 
 def plain_loop(X, y, backbone, steps, device):

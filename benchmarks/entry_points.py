@@ -1,16 +1,14 @@
 """Time every public entry point on small and large inputs, with the memory that each call adds.
 
 Each group runs in a process of its own. Public data sets are timed where CDOT_DATA holds them.
-The memory of a command, which is another process again, is measured by tables.py.
+The memory of a command, which is another process again, is measured by workflows.py.
 """
 
 import argparse
 import multiprocessing
 import os
-import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -19,6 +17,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+from stopwatch import timed, timed_process
 
 import cdot
 from cdot.benchmark.resources import watching_memory
@@ -148,9 +147,7 @@ def commands(folder: Path) -> Calls:
     from tables import readings
 
     def run(*arguments: str) -> None:
-        command = [sys.executable, "-m", "cdot", *arguments]
-        status = subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL).returncode
-        assert status in (0, 3), f"{command} failed"
+        timed_process([sys.executable, "-m", "cdot", *arguments], folder)
 
     for line in "--help", "demo", "bench --datasets moons --methods source-only cdot --seeds 3":
         yield f"cdot {line.split()[0]} | ", partial(run, *line.split())
@@ -170,17 +167,11 @@ def time_group(name: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         for index, (label, call) in enumerate(GROUPS[name](Path(folder))):
             with watching_memory() as usage:
-                seconds = stopwatch(call)
+                seconds = timed(call)[0]
             memory = "" if name == "commands" else f"{usage['added_memory_mb']:,.0f}"
             if seconds < 0.5 or index == 0:
-                seconds = stopwatch(call)
+                seconds = timed(call)[0]
             print(f"| {label} | {1e3 * seconds:,.1f} | {memory} |", flush=True)
-
-
-def stopwatch(call: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    call()
-    return time.perf_counter() - started
 
 
 def main() -> None:

@@ -18,6 +18,7 @@ import pandas as pd
 import psutil
 import pyarrow as pa
 import pyarrow.csv
+from stopwatch import FINISHED, timed
 
 import cdot
 
@@ -50,18 +51,18 @@ def save_readings(n_devices, path):
 
 
 def adapt(folder, *arguments):
-    """Run the command. Return its seconds and its peak memory in bytes."""
+    """Run the command. Return its peak memory in bytes."""
     command = [sys.executable, "-m", "cdot", "adapt", *arguments, *OPTIONS]
-    start, peak = time.perf_counter(), 0
+    peak = 0
     process = psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.Error):
             family = [process, *process.children(recursive=True)]
             peak = max(peak, sum(each.memory_info().rss for each in family))
         time.sleep(SAMPLE_SECONDS)
-    if process.returncode not in (0, 3):
+    if process.returncode not in FINISHED:
         sys.exit(f"cdot adapt ended with the status {process.returncode}.")
-    return time.perf_counter() - start, peak
+    return peak
 
 
 def agrees_alone(folder, labelled, name):
@@ -78,7 +79,8 @@ def agrees_alone(folder, labelled, name):
 def measure(n_devices, jobs, folder):
     truth = save_readings(n_devices, folder / "fleet.csv")
     outputs = ["--out", "out.csv", "--state", "fleet.cdot", "--report", "report.html"]
-    seconds, peak = adapt(folder, "fleet.csv", "--by", "device", "--jobs", str(jobs), *outputs)
+    arguments = ["fleet.csv", "--by", "device", "--jobs", str(jobs), *outputs]
+    seconds, peak = timed(lambda: adapt(folder, *arguments))
     labelled = pd.read_csv(folder / "out.csv", engine="pyarrow")
     is_right = labelled["predicted"] == pd.Categorical.from_codes(truth, CLASSES).astype(str)
     agrees = all(agrees_alone(folder, labelled, f"pump-{n}") for n in range(min(n_devices, 2)))

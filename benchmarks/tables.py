@@ -6,11 +6,8 @@ The model's share is the time inside the methods of `cdot.CDOT`.
 import argparse
 import functools
 import json
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +15,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from stopwatch import timed, timed_process
 
 N_FEATURES, CLASSES = 28, np.array(["good", "leak", "worn"])
 SUFFIXES = {
@@ -64,15 +62,14 @@ def adapt(table, figures):
 
     def clock(part, owner, name):
         @functools.wraps(function := getattr(owner, name))
-        def timed(*args, **kwargs):
-            running.append(time.perf_counter())
-            try:
-                return function(*args, **kwargs)
-            finally:
-                start = running.pop()
-                seconds[part] += 0 if running else time.perf_counter() - start
+        def clocked(*args, **kwargs):
+            running.append(part)
+            elapsed, result = timed(lambda: function(*args, **kwargs))
+            running.pop()
+            seconds[part] += 0 if running else elapsed
+            return result
 
-        setattr(owner, name, timed)
+        setattr(owner, name, clocked)
 
     for name in MODEL_METHODS:
         clock("model", cdot.CDOT, name)
@@ -86,13 +83,9 @@ def adapt(table, figures):
 
 def measure(checkout, *arguments):
     """Seconds and peak gigabytes of this script, in a process that imports cdot from `checkout`."""
-    start, environment = time.perf_counter(), os.environ | {"PYTHONPATH": str(checkout)}
     command = [sys.executable, __file__, *map(str, arguments)]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=environment)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert os.waitstatus_to_exitcode(status) == 0, f"{arguments} failed"
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return time.perf_counter() - start, peak / 1e9
+    usage = timed_process(command, PYTHONPATH=str(checkout))
+    return usage.seconds, usage.peak_bytes / 1e9
 
 
 def main():

@@ -8,16 +8,16 @@ design the default. benchmarks/real_streams.py has the tables on the suite of re
 
 import argparse
 import resource
-import time
 import warnings
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
+from stopwatch import timed
 from tracking_streams import DRIFTING, JUMPS, UNDRIFTED, clusters
 
 import cdot
@@ -129,12 +129,6 @@ def health():
     print(f"Flagged: {n_flagged} of {n_good} well-tracked steps ({n_flagged / n_good:.1%})")
 
 
-def timed(function, *arguments, **options):
-    start = time.perf_counter()
-    result = function(*arguments, **options)
-    return time.perf_counter() - start, result
-
-
 def drifting_classes(d):
     rng = np.random.default_rng(FIRST_SEED)
     centres, velocity = rng.normal(0, [[[4]], [[1.5]]], (2, 10, d)) / np.sqrt(d)
@@ -145,7 +139,7 @@ def speed():
     draw = drifting_classes(32)
     X, y = draw(100_000, 0)
     for size in (100_000, 1_000_000):
-        (fitting, model), (batch, truth) = timed(cdot.CDOT().fit, X, y), draw(size, 1)
+        (fitting, model), (batch, truth) = timed(partial(cdot.CDOT().fit, X, y)), draw(size, 1)
         cdot.fit_sequence(X[:500], y[:500], [batch[:100]])  # compiles the solver
         seconds, score = timed(lambda: model.adapt(batch).score(batch, truth))  # noqa: B023
         print(f"100,000 x 32: fit {fitting:.1f} s; {size:,} rows {seconds:.2f} s, {score:.2%}")
@@ -153,7 +147,7 @@ def speed():
 
     moons = cdot.datasets.moons(n_steps=300, n_test=2, random_state=FIRST_SEED)
     model = cdot.CDOT().fit(moons.X, moons.y)
-    steps = 1e3 * np.array([timed(model.adapt, batch)[0] for batch in moons.targets])
+    steps = 1e3 * np.array([timed(partial(model.adapt, batch))[0] for batch in moons.targets])
     early, late = np.median(steps[5:25]), np.median(steps[-20:])
     print(f"500 x 50: {early:.1f} ms a step near the 10th batch, {late:.1f} ms near the 300th")
 
@@ -164,7 +158,7 @@ def speed():
             batch = draw(100_000, step)[0]
             model = cdot.CDOT(classifier=frozen).fit(X, y, [batch])
             ours, theirs = (
-                min(timed(m.predict, batch)[0] for _ in range(3)) for m in (model, mine)
+                min(timed(partial(m.predict, batch))[0] for _ in range(3)) for m in (model, mine)
             )
             ratios.append(f"{ours / theirs:.1f}x")
         print(f"predict over {type(mine).__name__}: {ratios[0]} undrifted, {ratios[1]} drifted")

@@ -10,10 +10,8 @@ and the streams of one source over that source, so that each source counts once.
 import argparse
 import copy
 import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +19,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 from real_streams import N_LABELS, batches, quietly, show
 from sklearn.ensemble import RandomForestClassifier
+from stopwatch import timed, timed_process
 
 import cdot
 from cdot.benchmark import ATC, COT, AverageConfidence
@@ -135,16 +134,16 @@ def history(n_rows, n_columns=10, n_classes=3):
 
 
 def backtest(options):
-    frame, start = history(options.rows), time.perf_counter()
-    result = cdot.backtest(frame, label="state", time="date", every=options.every)
+    frame = history(options.rows)
+    seconds, result = timed(lambda: cdot.backtest(frame, "state", "date", every=options.every))
     print(f"{result}\n\n{options.rows:,} rows, {os.cpu_count()} cores")
-    print(f"Python: {time.perf_counter() - start:.1f} s", flush=True)
+    print(f"Python: {seconds:.1f} s", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         frame.to_csv(Path(folder, "history.csv"), index=False)
         command = "cdot backtest history.csv --time date --label state --report page.html --every"
-        words, start = [sys.executable, "-m", *command.split(), options.every], time.perf_counter()
-        subprocess.run(words, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-        print(f"Command, with its start-up and report: {time.perf_counter() - start:.1f} s")
+        words = [sys.executable, "-m", *command.split(), options.every]
+        seconds = timed_process(words, Path(folder)).seconds
+        print(f"Command, with its start-up and report: {seconds:.1f} s")
 
 
 if __name__ == "__main__":

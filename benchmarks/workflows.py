@@ -16,15 +16,14 @@ from stopwatch import timed_process
 N_WEEKS, N_SENSORS, ROWS_A_DEVICE = 10, 14, 2500
 COLUMNS = "--time time --every 1W --label state"
 ADAPT = f"--out out.csv {COLUMNS}"
-# The arguments of `cdot`. A workflow that also has a function below is timed through Python too.
+# The arguments of `cdot`. FUNCTIONS has the same work in Python.
 COMMANDS = {
     "adapt": f"adapt start.csv --state first.cdot {ADAPT}",
     "adapt, with a report": f"adapt start.csv --report out.html {ADAPT}",
     "resume": "adapt next.csv --state state.cdot --out out.csv",
     "late labels": "adapt late.csv --state state.cdot --out out.csv",
-    "back-test": f"backtest history.csv {COLUMNS}",
     "back-test, with a report": f"backtest history.csv --report out.html {COLUMNS}",
-    "fleet": f"adapt fleet.csv --by device --jobs 1 --state fleet.cdot --report out.html {ADAPT}",
+    "fleet, with a report": f"adapt fleet.csv --by device --jobs 1 --state fleet.cdot --report out.html {ADAPT}",
 }
 NEED_A_STATE = ("resume", "late labels")
 
@@ -125,8 +124,9 @@ def measure(workflow, interface, folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", type=int, default=[500, 5000, 50_000])
-    parser.add_argument("--only", nargs="+", choices=COMMANDS, default=COMMANDS, metavar="WORKFLOW")
+    parser.add_argument("rows", nargs="*", type=int, default=[500, 2000, 20_000])
+    names = [*COMMANDS | FUNCTIONS]
+    parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="WORKFLOW")
     args = parser.parse_args()
     wanted = {*args.only, *(["adapt"] if set(NEED_A_STATE) & set(args.only) else [])}
     print("| Workflow | Interface | Rows | Seconds | CPU seconds | Peak MB |")

@@ -39,7 +39,7 @@ class Workers:
     def __post_init__(self) -> None:
         if not isinstance(self.jobs, Integral) or self.jobs == 0:
             raise ValueError(
-                f"jobs must not be {self.jobs!r}. It counts processes, and -1 is one a core."
+                f"jobs must not be {self.jobs!r}. It counts processes, and -1 uses every core."
             )
 
     def run(

@@ -14,9 +14,9 @@ from cdot.datasets.stream import Stream
 class Adapter(Protocol):
     """The calls that every method answers.
 
-    Two more are optional. `locate(X)` returns the model with its bearings taken from a past
-    domain, without learning. `suggest_labels(X, n)` names the rows whose labels it would buy,
-    and these then come as `adapt(X, y)`, with None for every other row.
+    Two more are optional. `locate(X)` returns the model with the drift of a past domain
+    estimated, and learns nothing. `suggest_labels(X, n)` names the rows whose labels it would
+    buy, and these then come as `adapt(X, y)`, with None for every other row.
     """
 
     def fit(self, X: np.ndarray, y: np.ndarray, warmup: Sequence[np.ndarray] = ()) -> Any: ...

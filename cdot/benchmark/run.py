@@ -31,6 +31,8 @@ _held: dict[tuple[str, str, int], tuple[Stream, Record]] = {}
 
 @dataclass(frozen=True)
 class Run:
+    """One method on one data set with one seed: the unit of work of a sweep."""
+
     sweep_id: str
     dataset_name: str
     dataset: Dataset

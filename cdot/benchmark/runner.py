@@ -104,7 +104,7 @@ def adapt_to(model: Any, domain: Domain, budget: int) -> int:
 
 
 def _located(model: Any, domain: Domain) -> Any:
-    """Let a model take its bearings on a past domain. A copy does, so that nothing is learned."""
+    """A copy of the model that has estimated a past domain's drift. The original learns nothing."""
     return deepcopy(model).locate(_read_only(domain.X)) if hasattr(model, "locate") else model
 
 

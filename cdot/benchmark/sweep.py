@@ -50,7 +50,7 @@ def run_benchmark(
     """
     seeds = list(range(seeds) if isinstance(seeds, int) else dict.fromkeys(map(int, seeds)))
     if not seeds or min(seeds) < 0:
-        raise ValueError("There must be at least one seed, and none below 0.")
+        raise ValueError("Give at least one seed. Seeds must be 0 or more.")
     if threads < 1:
         raise ValueError("threads must be at least 1.")
     workers = Workers(jobs, scheduler)

@@ -1,8 +1,8 @@
 """Label a table whose readings drift, from the labels of its first period.
 
 The output has the table's rows and cells, and three more columns: predicted, confidence and status.
-The exit status is 0 if all is well, 2 for bad input, and 3 if the output was written but the track
-is uncertain. With --by, it is 4 if the output was written but some devices failed.
+The exit status is 0 if all is well, 2 for bad input, and 3 if the output was written but some
+period is uncertain. With --by, it is 4 if the output was written but some devices failed.
 """
 
 import argparse
@@ -17,43 +17,106 @@ UNCERTAIN, SOME_FAILED = 3, 4
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--out", type=as_path, required=True, metavar="FILE", help="the labelled table, or -")
-    add("--state", type=as_path, metavar="FILE", help="carry on from this file, and update it")
+    add(
+        "--out",
+        type=as_path,
+        required=True,
+        metavar="FILE",
+        help="write the labelled table here; - is standard output",
+    )
+    add(
+        "--state",
+        type=as_path,
+        metavar="FILE",
+        help="resume from this saved model if it exists, and save the updated model to it",
+    )
     add("--report", type=as_path, metavar="FILE", help="write a self-contained HTML page")
-    add("--suggest", type=int, default=10, metavar="N", help="rows worth labelling (default: 10)")
-    add("--new-class", action="append", metavar="LABEL", help="a label that is no misspelling")
+    add(
+        "--suggest",
+        type=int,
+        default=10,
+        metavar="N",
+        help="list this many rows that are worth labelling (default: 10)",
+    )
+    add(
+        "--new-class",
+        action="append",
+        metavar="LABEL",
+        help="accept this label as a new class, although it is rare or resembles another",
+    )
     add_reading_arguments(parser, "columns (remembered by --state)")
 
 
 def add_reading_arguments(parser: argparse.ArgumentParser, columns_title: str) -> None:
     """The table and how to read it, for `cdot backtest` too."""
-    kinds = "text such as CSV, xlsx, Parquet or ARFF; - is standard input"
+    kinds = "CSV or other delimited text, xlsx, Parquet or ARFF; - is standard input"
     parser.add_argument("tables", nargs="*", type=as_path, metavar="TABLE", help=kinds)
 
     add = parser.add_argument_group(columns_title).add_argument
-    add("--time", nargs="+", metavar="NAME", help="dates or numbers, in one column or several")
-    add("--label", metavar="NAME", help="the classes; empty where they are not known")
-    add("--features", nargs="+", action="extend", metavar="NAME", help="default: all the others")
-    add("--ignore", nargs="+", action="extend", metavar="NAME", help="columns that are no features")
-    add("--drifting", nargs="+", action="extend", metavar="NAME", help="the sensors' columns")
+    add(
+        "--time",
+        nargs="+",
+        metavar="NAME",
+        help="the column of dates or numbers that orders the rows, or several such as year month",
+    )
+    add(
+        "--label",
+        metavar="NAME",
+        help="the column of classes, with empty cells where the class is not known",
+    )
+    add(
+        "--features",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help="the columns to learn from (default: all the others)",
+    )
+    add("--ignore", nargs="+", action="extend", metavar="NAME", help="the columns to leave out")
+    add(
+        "--drifting",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help="the only columns that may drift, such as sensors (default: decided from the data)",
+    )
 
     periods = parser.add_argument_group("periods (default: one for each value of --time)")
     add = periods.add_mutually_exclusive_group().add_argument
-    add("--every", metavar="LENGTH", help="such as 6h, 1D, 1W or 1M; a number if times are numbers")
-    add("--batch-size", type=int, metavar="N", help="cut after every N rows")
+    add(
+        "--every",
+        metavar="LENGTH",
+        help="the length of a period, such as 6h, 1D, 1W or 1M; a number if the times are numbers",
+    )
+    add("--batch-size", type=int, metavar="N", help="start a new period after every N rows")
 
     add = parser.add_argument_group("fleets").add_argument
-    add("--by", metavar="NAME", help="the column that names each device, which has its own track")
-    add("--jobs", type=int, default=-1, metavar="N", help="devices at once (default: one a core)")
+    add("--by", metavar="NAME", help="the column that names each device, which gets its own model")
+    add(
+        "--jobs",
+        type=int,
+        default=-1,
+        metavar="N",
+        help="how many devices to run at once (default: one for each core)",
+    )
     add("--scheduler", metavar="ADDRESS", help="run the devices on this Dask cluster")
 
     add = parser.add_argument_group("where a file is ambiguous").add_argument
-    add("--time-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
+    add("--time-format", metavar="FORMAT", help="how dates are written, such as %%d/%%m/%%Y")
     add("--decimal", choices=["point", "comma"], help="the decimal mark")
-    add("--missing", nargs="+", action="extend", metavar="CODE", help="such as -9999; or none")
-    add("--spelling", choices=["loose", "exact"], help="loose: OK is ok, and NA is no label")
-    add("--encoding", metavar="NAME", help="of a text file (default: utf-8)")
-    add("--sheet", metavar="NAME", help="of a workbook")
+    add(
+        "--missing",
+        nargs="+",
+        action="extend",
+        metavar="CODE",
+        help="the codes that stand for a missing reading, such as -9999, or the word none",
+    )
+    add(
+        "--spelling",
+        choices=["loose", "exact"],
+        help="loose ignores case in labels and reads NA as no label; exact takes them as written",
+    )
+    add("--encoding", metavar="NAME", help="the encoding of a text file (default: utf-8)")
+    add("--sheet", metavar="NAME", help="the sheet to read from a workbook")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -30,10 +30,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("the test").add_argument
     add("--classifier", metavar="MODULE:NAME", help="import your own scikit-learn classifier")
-    add("--source-periods", type=int, default=1, metavar="N", help="to train on (default: 1)")
-    add("--n-labels", type=int, default=10, metavar="N", help="for cdot, a period (default: 10)")
-    add("--metric", choices=["accuracy", "balanced_accuracy"], help="that the advice rests on")
-    add("--min-gain", type=float, default=0.01, metavar="GAIN", help="default: 0.01, one point")
+    add(
+        "--source-periods",
+        type=int,
+        default=1,
+        metavar="N",
+        help="how many of the first periods to train on (default: 1)",
+    )
+    add(
+        "--n-labels",
+        type=int,
+        default=10,
+        metavar="N",
+        help="how many labels 'cdot with labels' gets in each period (default: 10)",
+    )
+    add(
+        "--metric",
+        choices=["accuracy", "balanced_accuracy"],
+        help="the metric behind the advice (default: balanced if a class has over 80%% of rows)",
+    )
+    add(
+        "--min-gain",
+        type=float,
+        default=0.01,
+        metavar="GAIN",
+        help="the least gain that is worth a costlier method (default: 0.01, one point)",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -46,7 +68,7 @@ def run(args: argparse.Namespace) -> int:
     _check(options)
     settings = {name: getattr(args, name) for name in PASSED}
     test = partial(_test, options, settings, args.classifier, Path.cwd())
-    if args.classifier:  # a slip costs no time
+    if args.classifier:  # so that a mistake shows before the table is read
         _import_classifier(args.classifier, Path.cwd())
     with terminal.progress_bar() as progress:
         table = reading.read(options, options.header_names(), progress)
@@ -66,7 +88,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check(options: "Options") -> None:
-    """Before the work, so that a slip costs no time."""
+    """Refuse bad options before the table is read."""
     from cdot.tables.job import check_options
     from cdot.tables.options import STANDARD_STREAM
     from cdot.tables.paths import check_outputs
@@ -79,7 +101,7 @@ def _check(options: "Options") -> None:
 
 def _test_each(test: Callable[["Table"], Any], table: "Table", options: "Options") -> Any:
     from cdot.benchmark.backtesting.fleets import backtest_each
-    from cdot.tables.parts import compacted, devices_of, rows_of
+    from cdot.tables.devices import compacted, devices_of, rows_of
     from cdot.workers import Workers
 
     table, workers = compacted(table), Workers(options.jobs, options.scheduler)

@@ -30,12 +30,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action="extend",
         metavar="NAME",
-        help="gains are measured from the first (default: source-only cdot)",
+        help="the methods to compare; the first is the baseline (default: source-only cdot)",
     )
     add("--list", action="store_true", help="show the data sets and methods, and stop")
-    add("--seeds", type=int, default=3, metavar="N", help="runs of each pair (default: 3)")
-    add("--first-seed", type=int, default=0, metavar="N", help="default: 0")
-    add("--data", type=Path, metavar="FOLDER", help="default: $CDOT_DATA, or your cache folder")
+    add("--seeds", type=int, default=3, metavar="N", help="how many seeds to run (default: 3)")
+    add("--first-seed", type=int, default=0, metavar="N", help="the first seed (default: 0)")
+    add(
+        "--data",
+        type=Path,
+        metavar="FOLDER",
+        help="where public data sets are kept (default: $CDOT_DATA, or your cache folder)",
+    )
     add(
         "--out",
         type=Path,
@@ -50,7 +55,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="score every past domain after every step (default: for up to 24 domains)",
     )
     where = parser.add_mutually_exclusive_group().add_argument
-    where("--jobs", type=int, default=1, metavar="N", help="runs at once; -1 for one a core")
+    where(
+        "--jobs",
+        type=int,
+        default=1,
+        metavar="N",
+        help="how many runs at once; -1 is one for each core",
+    )
     where("--scheduler", metavar="ADDRESS", help="send the runs to this Dask cluster")
 
 

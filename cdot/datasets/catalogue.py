@@ -119,7 +119,7 @@ def as_dataset(given: Dataset | Stream) -> Dataset:
     if isinstance(given, Stream):
         return Dataset(lambda random_state: given)
     if not isinstance(given, Dataset):
-        raise ValueError(f"A data set is a Dataset or a Stream, not a {type(given).__name__}.")
+        raise ValueError(f"A data set must be a Dataset or a Stream, not a {type(given).__name__}.")
     return given
 
 

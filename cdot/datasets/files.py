@@ -33,7 +33,7 @@ def download(url: str, path: Path, checksum: str | None = None) -> None:
         pooch.retrieve(url, checksum, fname=path.name, path=path.parent, downloader=fetch)
         if path.suffix == ".zip" and not zipfile.is_zipfile(path):
             path.unlink()
-            raise ValueError("what came is not a zip archive")
+            raise ValueError("the downloaded file is not a zip archive")
     except (OSError, ValueError) as error:
         raise DataError(
             f"The download failed. Fetch {url} by hand and save it as {path}. Cause: {error}"

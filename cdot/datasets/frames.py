@@ -78,7 +78,7 @@ def feature_columns(
     """The `features`, or else all columns with no other role. Each name must fit one column."""
     for name, names in (("features", features), ("ignore", ignore)):
         if isinstance(names, str):
-            raise ValueError(f"{name} is a list of columns, such as [{names!r}].")
+            raise ValueError(f"{name} must be a list of columns, such as [{names!r}].")
     if label == time:
         raise ValueError(f"Column {label!r} cannot be both the label and the time.")
     if features is None:

@@ -7,12 +7,15 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .periods import Period
+from .periods import Period, require_enough_rows
 
 MIN_SOURCE_ROWS = 20
 MIN_PERIOD_ROWS = 5
 # With fewer rows, measurements too may all differ and rise.
 MIN_IDENTIFIER_ROWS = 20
+DISTINCT_SHARE = 0.95
+# A label on fewer rows is more likely a typing mistake than a class.
+MIN_CLASS_ROWS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +47,7 @@ class History:
                 f"The classifier knows the class {absent.pop()!r}, but column {labels.name!r} "
                 f"holds only {classes.tolist()}."
             )
-        _check_sizes(periods)
+        require_enough_rows(periods, MIN_PERIOD_ROWS)
         counts, needed = np.zeros(len(classes)), [c in required for c in classes.tolist()]
         for n, period in enumerate(periods, 1):
             counts += _class_counts(codes[period.rows], classes)
@@ -83,16 +86,29 @@ def _is_identifier(column: pd.Series, order: Sequence[int] | np.ndarray) -> bool
     if column.dtype.kind == "M" or pd.api.types.infer_dtype(column) in ("date", "period"):
         return True
     cells = column.dropna()
-    if len(cells) < MIN_IDENTIFIER_ROWS or cells.nunique() < 0.95 * len(cells):
+    if len(cells) < MIN_IDENTIFIER_ROWS or cells.nunique() < DISTINCT_SHARE * len(cells):
         return False
     if not pd.api.types.is_numeric_dtype(cells):
         return bool(pd.to_numeric(cells.iloc[:100].astype(object), errors="coerce").isna().all())
-    values = cells.to_numpy(float)
-    if not np.isfinite(values).all() or (values % 1).any():
+    values = column.to_numpy(float, na_value=np.nan)
+    return is_counter(values) or is_counter(values[order])
+
+
+def is_counter(values: np.ndarray) -> bool:
+    """Whether numbers count rows or time: whole, nearly all different, and sorted or dense."""
+    if (np.modf(values[:MIN_IDENTIFIER_ROWS])[0] > 0).any():
         return False
-    orders = (cells, column.iloc[order].dropna())
-    is_sorted = any(each.is_monotonic_increasing or each.is_monotonic_decreasing for each in orders)
-    return is_sorted or np.ptp(values) < 2 * len(values)
+    values = values[~np.isnan(values)]
+    if len(values) < MIN_IDENTIFIER_ROWS or not np.isfinite(values).all() or (values % 1).any():
+        return False
+    steps = np.diff(values)
+    is_regular = (steps >= 0).all() or (steps <= 0).all() or np.ptp(values) < 2 * len(values)
+    return bool(is_regular and len(pd.unique(values)) >= DISTINCT_SHARE * len(values))
+
+
+def are_mostly_distinct(n_classes: int, n_labels: int) -> bool:
+    """Whether a column has too many different labels for them to be classes."""
+    return n_classes > max(MIN_SOURCE_ROWS, n_labels / 2)
 
 
 def _encode(labels: pd.Series) -> tuple[np.ndarray, np.ndarray]:
@@ -107,8 +123,10 @@ def _encode(labels: pd.Series) -> tuple[np.ndarray, np.ndarray]:
             f"Column {labels.name!r} holds {values[:4].tolist()}. Classes are all text, all whole "
             "numbers or all truth values."
         )
-    if len(values) > max(MIN_SOURCE_ROWS, (codes >= 0).sum() / 2):
-        raise ValueError(f"Most labels in column {labels.name!r} differ, so they are no classes.")
+    if are_mostly_distinct(len(values), (codes >= 0).sum()):
+        raise ValueError(
+            f"Most labels in column {labels.name!r} differ, so it does not hold classes."
+        )
     classes, positions = np.unique(values, return_inverse=True)
     return classes, np.append(positions, -1)[codes]
 
@@ -124,12 +142,3 @@ def _are_enough(counts: np.ndarray) -> bool:
 def _joined(periods: list[Period]) -> Period:
     name = periods[0].name if len(periods) == 1 else f"{periods[0].name} to {periods[-1].name}"
     return Period(name, np.concatenate([period.rows for period in periods]))
-
-
-def _check_sizes(periods: list[Period]) -> None:
-    sizes = np.array([len(period.rows) for period in periods])
-    if 2 * sizes[sizes < MIN_PERIOD_ROWS].sum() > sizes.sum():
-        raise ValueError(
-            f"Most rows are in periods of under {MIN_PERIOD_ROWS} rows, too few to show a drift. "
-            'Make longer ones with every (such as "W" or "M"; --every) or a batch size.'
-        )

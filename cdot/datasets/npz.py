@@ -78,14 +78,18 @@ def _as_rows(X: np.ndarray) -> np.ndarray:
 
 def _check_labels(y: np.ndarray, n_rows: int) -> None:
     if y.shape != (n_rows,):
-        raise ValueError(f"y must have shape {(n_rows,)}, a label a row of X; it has {y.shape}.")
+        raise ValueError(
+            f"y must have shape {(n_rows,)}, one label for each row of X, not {y.shape}."
+        )
     if (missing := y != y).any():
         raise ValueError(f"y[{missing.argmax()}] is missing. A benchmark needs every label.")
 
 
 def _check_batch_numbers(t: np.ndarray, n_rows: int) -> None:
     if t.shape != (n_rows,):
-        raise ValueError(f"t must have shape {(n_rows,)}, a batch a row of X; it has {t.shape}.")
+        raise ValueError(
+            f"t must have shape {(n_rows,)}, one batch number for each row of X, not {t.shape}."
+        )
     if t.dtype.kind not in "biuf" or not (np.isfinite(t) & (t == np.floor(t))).all():
         raise ValueError("t must hold whole numbers.")
     if t.min() != 0 or t.max() == 0:

@@ -11,6 +11,7 @@ from ..tables.table import row_of
 
 # The form of times that are plain numbers. That of dates is a format, as in `strptime`.
 NUMBERS = "numbers"
+LONGER_PERIODS = 'Make longer periods with --every 1W (in Python, every="W") or with a batch size.'
 QUARTER = r"\d{4}[- ]?Q[1-4]"
 SHORT_DATE = r"\d\d?([/.-])\d\d?\1(\d{4}|\d\d)(?!\d)"
 ISO_WEEK = r"(\d{4})-?W(\d\d)"
@@ -57,6 +58,16 @@ def split_periods(
     codes, keys = pd.factorize(ordered if every is None else _period_of(ordered, every, origin))
     by_period = np.split(rows[np.argsort(codes, kind="stable")], np.bincount(codes).cumsum()[:-1])
     return [Period(*period) for period in zip(_names(keys), by_period, strict=True)]
+
+
+def require_enough_rows(periods: list[Period], min_rows: int) -> None:
+    """Refuse periods so short that most rows are in one of under `min_rows`."""
+    sizes = np.array([len(period.rows) for period in periods])
+    if 2 * sizes[sizes < min_rows].sum() > sizes.sum():
+        raise ValueError(
+            f"Most rows are in periods of under {min_rows} rows, which is too few to show a drift. "
+            f"{LONGER_PERIODS}"
+        )
 
 
 def in_batches(rows: np.ndarray, size: int) -> list[Period]:
@@ -137,9 +148,9 @@ def _infer_dates(text: pd.Series, earlier: str | None) -> tuple[pd.Series, str |
     whole = [form for form, dates in attempts.items() if dates.notna().all()]
     if earlier in whole:
         return attempts[earlier], earlier
-    for rival in whole:
+    for form in whole:
         advice = "Give a time format (--time-format), such as %d/%m/%Y or %m/%d/%Y"
-        _refuse(text, attempts[rival] != best, f"can be read as more than one date. {advice}")
+        _refuse(text, attempts[form] != best, f"can be read as more than one date. {advice}")
     return best, whole[0] if len(whole) == 1 else None
 
 
@@ -166,7 +177,7 @@ def _to_dates(text: pd.Series, form: str) -> pd.Series:
     try:
         return pd.to_datetime(text, format=form, errors="coerce")
     except re.error as error:
-        raise ValueError(f"The time format {form!r} has a part twice.") from error
+        raise ValueError(f"The time format {form!r} repeats a field.") from error
     except ValueError:  # the offsets differ, as they do across daylight saving time
         return pd.to_datetime(text, format=form, errors="coerce", utc=True)
 
@@ -179,7 +190,7 @@ def _period_of(times: pd.Series, every: str | float, origin: Any) -> pd.Series:
             return times.dt.floor(_frequency(every))
         except ValueError as error:
             raise ValueError(
-                f"Durations cannot be cut every {every!r}. Use 6h or 7D, say."
+                f"Durations cannot be cut every {every!r}. Use a length such as 6h or 7D."
             ) from error
     width = pd.to_numeric(every, errors="coerce")
     if times.dtype.kind not in "iuf" or not 0 < width < np.inf:

@@ -1,4 +1,4 @@
-"""Many devices, each with its own track. `tracks` has what `Fleet` and `cdot adapt --by` share."""
+"""Many devices, each with its own model. `tracks` has what `Fleet` and `cdot adapt --by` share."""
 
 from .estimator import Fleet, FleetWarning
 

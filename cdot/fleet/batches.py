@@ -39,7 +39,7 @@ class Batches:
     def fit(self) -> CDOT:
         return clone(self.template).fit(self.X, self.y)
 
-    def follow(self, model: CDOT | None) -> tuple[CDOT, Answers | None]:
+    def adapt(self, model: CDOT | None) -> tuple[CDOT, Answers | None]:
         n_rows = len(self.y)
         answers = Answers(np.full(n_rows, None), np.full(n_rows, np.nan), np.full(n_rows, None))
         # The fleet warns once, for all of its devices.
@@ -63,7 +63,7 @@ class Correction(Batches):
 
     step: int = -1
 
-    def follow(self, model: CDOT | None) -> tuple[CDOT, None]:
+    def adapt(self, model: CDOT | None) -> tuple[CDOT, None]:
         assert model is not None
         with warnings.catch_warnings(action="ignore", category=TrackingWarning):
             return model.correct(self.X, self.y, self.step), None

@@ -60,7 +60,7 @@ def split_devices(column: pd.Series, is_first: bool = False) -> dict[str, np.nda
     if is_first and len(cells) > FEW and 2 * sizes[sizes < MIN_ROWS].sum() > len(codes):
         raise ValueError(
             f"Most of the {len(cells):,} values in column {column.name!r} have under {MIN_ROWS} "
-            "rows, so they are no devices."
+            "rows, so it does not name devices."
         )
     parts = np.split(np.argsort(codes, kind="stable"), sizes.cumsum()[:-1])
     return {name: rows for name, rows in zip(names, parts, strict=True) if len(rows)}

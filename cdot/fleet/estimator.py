@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..tracking import CDOT, TrackingWarning, inputs
 from ..workers import Workers
-from . import standing, storage
+from . import status, storage
 from .batches import Answers, Batches, Correction
 from .devices import (
     Devices,
@@ -26,7 +26,7 @@ from .devices import (
     require_a_success,
     split_frame,
 )
-from .tracks import Start, Tracks
+from .tracks import SavedModel, Tracks
 
 
 class FleetWarning(UserWarning):
@@ -34,14 +34,14 @@ class FleetWarning(UserWarning):
 
 
 class Fleet(ClassifierMixin, BaseEstimator):
-    """A `CDOT` for each device, moved on in parallel and saved in one file.
+    """A `CDOT` for each device, adapted in parallel and saved in one file.
 
     `X` is always a pandas, polars or Arrow frame, with the column `by` and the features. A device
     whose first rows have 20 labels or more, of two classes or more, is fitted on those. Any other
     starts from the shared source, which is fitted once on all devices' first labels.
 
-    A device that fails stays as it was, and a `FleetWarning` names the cause. If all fail, that
-    is a ValueError. After an error or an interruption, no device has moved.
+    A device that fails keeps its last model, and a `FleetWarning` names the cause. If all fail, that
+    is a ValueError. After an error or an interruption, no model has changed.
 
     Parameters
     ----------
@@ -52,7 +52,7 @@ class Fleet(ClassifierMixin, BaseEstimator):
 
     Attributes
     ----------
-    devices_ : the names of those that have a track. ``fleet[name]`` is a copy of one's CDOT.
+    devices_ : the names of those that have a model. ``fleet[name]`` is a copy of one's CDOT.
     source_ : a copy of the shared source's CDOT.
     classes_ : the labels that any device knows, in the order of `predict_proba`.
     failures_ : the cause, for each device whose latest fit, step or correction failed.
@@ -82,7 +82,7 @@ class Fleet(ClassifierMixin, BaseEstimator):
         if hasattr(template.transformer, "fit") and not isinstance(
             template.transformer, FrozenEstimator
         ):
-            raise ValueError("A fleet's transformer is a function, or is in a FrozenEstimator.")
+            raise ValueError("A fleet's transformer must be a function or a FrozenEstimator.")
         template._check_parameters()
         tracks = Tracks(self.by, clone(template))
         devices, batches = self._batches(tracks, X, y)
@@ -109,7 +109,7 @@ class Fleet(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         devices, batches = self._batches(self._tracks, X, y, periods, wants_answers=True)
         n_rows = len(batches.y)
-        failed = np.full(n_rows, standing.FAILED, dtype=object)
+        failed = np.full(n_rows, status.FAILED, dtype=object)
         answers = Answers(np.full(n_rows, None), np.full(n_rows, np.nan), failed)
         self._advance(self._tracks, devices, batches, answers)
         return pd.DataFrame(answers._asdict(), batches.X.index).infer_objects()
@@ -118,8 +118,8 @@ class Fleet(ClassifierMixin, BaseEstimator):
         """Give late labels, as `CDOT.correct` does. `step` counts each device's own steps."""
         check_is_fitted(self)
         devices, batches = self._batches(self._tracks, X, y)
-        if unknown := [name for name in devices if name not in self._tracks.standings]:
-            raise ValueError(f"Device {unknown[0]!r} has no track to correct.")
+        if unknown := [name for name in devices if name not in self._tracks.statuses]:
+            raise ValueError(f"Device {unknown[0]!r} has no model to correct.")
         self._advance(self._tracks, devices, Correction(**vars(batches), step=step))
         return self
 
@@ -150,7 +150,7 @@ class Fleet(ClassifierMixin, BaseEstimator):
         The figures are those of its latest step that was not skipped, or else of its source.
         """
         check_is_fitted(self)
-        return standing.summary(self._tracks.standings, self.failures_)
+        return status.summary(self._tracks.statuses, self.failures_)
 
     def save(self, path: str | os.PathLike) -> None:
         """Write all devices for `Fleet.load`. An old file is replaced whole or not at all."""
@@ -176,11 +176,11 @@ class Fleet(ClassifierMixin, BaseEstimator):
     def __getitem__(self, device: Any) -> CDOT:
         if device not in self:
             raise KeyError(f"The fleet has no device {device!r}.")
-        return self._tracks.start_of(device_name(device)).open()
+        return self._tracks.saved_model(device_name(device)).open()
 
     def __contains__(self, device: Any) -> bool:
         check_is_fitted(self)
-        return device_name(device) in self._tracks.standings
+        return device_name(device) in self._tracks.statuses
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.devices_)
@@ -188,25 +188,25 @@ class Fleet(ClassifierMixin, BaseEstimator):
     @property
     def devices_(self) -> list[str]:
         check_is_fitted(self)
-        return sorted(self._tracks.standings)
+        return sorted(self._tracks.statuses)
 
     @property
     def source_(self) -> CDOT | None:
         check_is_fitted(self)
         source = self._tracks.source
-        return None if source is None else Start(None, source, self._tracks.template).open()
+        return None if source is None else SavedModel(None, source, self._tracks.template).open()
 
     @property
     def classes_(self) -> NDArray:
         check_is_fitted(self)
-        known = (label for each in self._tracks.standings.values() for label in each.classes)
+        known = (label for each in self._tracks.statuses.values() for label in each.classes)
         classes = sorted({*self._tracks.source_classes, *known}, key=lambda c: (type(c) is str, c))
         return np.array(classes, dtype=object if any(type(c) is str for c in classes) else None)
 
     def _batches(
         self, tracks: Tracks, X: Any, y: Any, periods: Any = None, wants_answers: bool = False
     ) -> tuple[Devices, Batches]:
-        devices, X = split_frame(X, tracks.by, is_first=not tracks.standings)
+        devices, X = split_frame(X, tracks.by, is_first=not tracks.statuses)
         labels = np.full(len(X), None) if y is None else np.asarray(y, dtype=object)
         if labels.shape != (len(X),):
             raise ValueError(f"X has {len(X)} rows, and y has the shape {labels.shape}.")
@@ -216,7 +216,7 @@ class Fleet(ClassifierMixin, BaseEstimator):
     def _advance(
         self, tracks: Tracks, devices: Devices, batches: Batches, answers: Answers | None = None
     ) -> None:
-        before, failures = dict(tracks.standings), {}
+        before, failures = dict(tracks.statuses), {}
         with tracks.all_or_none():
             for name, result in tracks.advance(
                 devices, batches, Workers(self.jobs, self.scheduler)
@@ -230,13 +230,13 @@ class Fleet(ClassifierMixin, BaseEstimator):
         earlier = self.failures_.items() if before else ()
         self.failures_: dict[str, str] = {n: c for n, c in earlier if n not in devices} | failures
         self._tracks = tracks
-        _warn(failures, "Some devices failed, and are as they were.", FleetWarning)
-        doubts = {
+        _warn(failures, "Some devices failed, so their models were not changed.", FleetWarning)
+        uncertain = {
             name: f"{now.reason}."
-            for name, now in tracks.standings.items()
+            for name, now in tracks.statuses.items()
             if now.status == "uncertain" != getattr(before.get(name), "status", None)
         }
-        _warn(doubts, "Some devices have become uncertain.", TrackingWarning)
+        _warn(uncertain, "Some devices have become uncertain.", TrackingWarning)
 
     def _ask(self, method: str, X: Any) -> Iterator[tuple[NDArray, NDArray, NDArray]]:
         """Each device's rows, its classes, and its model's answer."""
@@ -244,7 +244,9 @@ class Fleet(ClassifierMixin, BaseEstimator):
         failures = {}
         for name, result in on_each(
             devices,
-            lambda name: partial(_call, self._tracks.start_of(name), method, X.iloc[devices[name]]),
+            lambda name: partial(
+                _call, self._tracks.saved_model(name), method, X.iloc[devices[name]]
+            ),
             Workers(self.jobs, self.scheduler),
         ):
             if isinstance(result, Failure):
@@ -255,8 +257,8 @@ class Fleet(ClassifierMixin, BaseEstimator):
         _warn(failures, "Some devices failed, and their rows have no answer.", FleetWarning)
 
 
-def _call(start: Start, method: str, X: pd.DataFrame) -> tuple[NDArray, NDArray]:
-    model = start.open()
+def _call(stored: SavedModel, method: str, X: pd.DataFrame) -> tuple[NDArray, NDArray]:
+    model = stored.open()
     return model.classes_, getattr(model, method)(X)
 
 

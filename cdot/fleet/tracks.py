@@ -1,4 +1,4 @@
-"""Every device's track, and the one way to move them on, for Python and the command alike."""
+"""Every device's model, and the adaptation step that `Fleet` and `cdot adapt --by` share."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,29 +15,29 @@ from ..workers import Workers
 from .devices import Devices, Failure, on_each
 from .packing import pack, unpack
 from .spool import Spool
-from .standing import OWN, SHARED, Standing
+from .status import OWN, SHARED, DeviceStatus
 
 MAX_POOLED_ROWS = 20_000
 
 
-class Part(Protocol):
+class DeviceRows(Protocol):
     """Some of a table's rows, with what is to be done with them. It must pickle."""
 
     def source(self) -> tuple[np.ndarray, np.ndarray]:
         """The positions and the labels of the rows that would be a new device's source."""
 
-    def follow(self, model: CDOT | None) -> tuple[CDOT, Any]:
-        """The model after these rows, and what it said of them. None fits one on their source."""
+    def adapt(self, model: CDOT | None) -> tuple[CDOT, Any]:
+        """The model after these rows, and its results. Given None, it fits one first."""
 
     def fit(self) -> CDOT:
         """A model of all the rows as one source."""
 
 
-# The part that has the rows at these positions.
-Parts = Callable[[np.ndarray], Part]
+# Gives the DeviceRows at these positions of the table.
+RowSelector = Callable[[np.ndarray], DeviceRows]
 
 
-class Start(NamedTuple):
+class SavedModel(NamedTuple):
     """What a worker needs to open a device's model. A new device has nothing `saved`."""
 
     saved: bytes | None
@@ -52,12 +52,12 @@ class Start(NamedTuple):
         return unpack(self.source, None, self.template)
 
 
-class Visit(NamedTuple):
+class Update(NamedTuple):
     """What a worker sends back. A device that must wait for the shared source has no `saved`."""
 
     source_rows: np.ndarray
     saved: bytes | None = None
-    standing: Standing | None = None
+    status: DeviceStatus | None = None
     result: Any = None
 
 
@@ -78,17 +78,17 @@ class Tracks:
     source: bytes | None = None
     source_classes: list = field(default_factory=list)
     options: dict[str, Any] = field(default_factory=dict)
-    standings: dict[str, Standing] = field(default_factory=dict)
+    statuses: dict[str, DeviceStatus] = field(default_factory=dict)
     saved: Spool = field(default_factory=Spool)
 
-    def start_of(self, name: str) -> Start:
-        has_own = name in self.standings and self.standings[name].source == OWN
-        return Start(self.saved.get(name), None if has_own else self.source, self.template)
+    def saved_model(self, name: str) -> SavedModel:
+        has_own = name in self.statuses and self.statuses[name].source == OWN
+        return SavedModel(self.saved.get(name), None if has_own else self.source, self.template)
 
     @contextmanager
     def all_or_none(self) -> Iterator[None]:
         """If the block fails or is interrupted, no device has moved."""
-        before = vars(self) | {"standings": dict(self.standings)}
+        before = vars(self) | {"statuses": dict(self.statuses)}
         try:
             with self.saved.transaction():
                 yield
@@ -97,66 +97,68 @@ class Tracks:
             raise
 
     def advance(
-        self, devices: Devices, parts: Parts, workers: Workers
+        self, devices: Devices, select: RowSelector, workers: Workers
     ) -> Iterator[tuple[str, Any | Failure]]:
         """Move each device on, and give its result. One that fails stays as it was."""
-        proven, waiting = {}, {}
-        for name, visit in self._visit(devices, parts, workers):
-            if isinstance(visit, Failure):
-                yield name, visit
-            elif visit.saved is None:
-                waiting[name] = devices[name][visit.source_rows]
+        fitted_alone, waiting = {}, {}
+        for name, update in self._update(devices, select, workers):
+            if isinstance(update, Failure):
+                yield name, update
+            elif update.saved is None:
+                waiting[name] = devices[name][update.source_rows]
             else:
-                proven[name] = devices[name][visit.source_rows]
-                yield name, visit.result
+                fitted_alone[name] = devices[name][update.source_rows]
+                yield name, update.result
         if self.source is not None:
             return
-        problem = self._fit_source(proven | waiting, parts, workers)
-        if problem and waiting and proven:  # one of those that wait may have spoilt it
-            problem = self._fit_source(proven, parts, workers)
+        problem = self._fit_source(fitted_alone | waiting, select, workers)
+        if problem and waiting and fitted_alone:  # one of those that wait may have bad labels
+            problem = self._fit_source(fitted_alone, select, workers)
         if problem:
-            cause = f"It has too few labels for a source, and none can be shared. {problem.cause}"
+            cause = f"It has too few labels, and no shared source could be fitted. {problem.cause}"
             yield from ((name, Failure(cause)) for name in waiting)
             return
-        for name, visit in self._visit({n: devices[n] for n in waiting}, parts, workers):
-            yield name, visit if isinstance(visit, Failure) else visit.result
+        for name, update in self._update({n: devices[n] for n in waiting}, select, workers):
+            yield name, update if isinstance(update, Failure) else update.result
 
-    def _visit(
-        self, devices: Devices, parts: Parts, workers: Workers
-    ) -> Iterator[tuple[str, Visit | Failure]]:
-        def task(name: str) -> Callable[[], Visit]:
-            return partial(_visit, parts(devices[name]), self.start_of(name))
+    def _update(
+        self, devices: Devices, select: RowSelector, workers: Workers
+    ) -> Iterator[tuple[str, Update | Failure]]:
+        def task(name: str) -> Callable[[], Update]:
+            return partial(_update, select(devices[name]), self.saved_model(name))
 
-        for name, visit in on_each(devices, task, workers):
-            if isinstance(visit, Visit) and visit.saved and visit.standing:
-                self.saved[name], self.standings[name] = visit.saved, visit.standing
-            yield name, visit
+        for name, update in on_each(devices, task, workers):
+            if isinstance(update, Update) and update.saved and update.status:
+                self.saved[name], self.statuses[name] = update.saved, update.status
+            yield name, update
 
-    def _fit_source(self, sources: Devices, parts: Parts, workers: Workers) -> Failure | None:
+    def _fit_source(
+        self, sources: Devices, select: RowSelector, workers: Workers
+    ) -> Failure | None:
         """On the devices' sources together. Later labels would bring their drift with them."""
         rows = np.concatenate([np.empty(0, int), *(sources[name] for name in sorted(sources))])
         if not len(rows):
             return Failure("No device has labels in its first period.")
         rows = np.sort(np.random.default_rng(0).permutation(rows)[:MAX_POOLED_ROWS])
-        ((_, fitted),) = on_each([SHARED], lambda _: partial(_fit, parts(rows)), workers)
+        ((_, fitted),) = on_each([SHARED], lambda _: partial(_fit, select(rows)), workers)
         if isinstance(fitted, Failure):
             return fitted
         self.source, self.source_classes = fitted
         return None
 
 
-def _visit(part: Part, start: Start) -> Visit:
-    rows, has_own = np.empty(0, int), start.source is None
-    if start.saved is None:
-        rows, labels = part.source()
+def _update(device: DeviceRows, stored: SavedModel) -> Update:
+    rows, has_own = np.empty(0, int), stored.source is None
+    if stored.saved is None:
+        rows, labels = device.source()
         has_own = len(rows) >= MIN_SOURCE_ROWS and len(pd.unique(labels)) > 1
-        if not has_own and start.source is None:
-            return Visit(rows)
-    model, result = part.follow(None if has_own and start.saved is None else start.open())
-    saved = pack(model, None if has_own else start.source)
-    return Visit(rows, saved, Standing.of(model, OWN if has_own else SHARED), result)
+        if not has_own and stored.source is None:
+            return Update(rows)
+    model, result = device.adapt(None if has_own and stored.saved is None else stored.open())
+    saved = pack(model, None if has_own else stored.source)
+    return Update(rows, saved, DeviceStatus.of(model, OWN if has_own else SHARED), result)
 
 
-def _fit(part: Part) -> tuple[bytes, list]:
-    model = part.fit()
+def _fit(device: DeviceRows) -> tuple[bytes, list]:
+    model = device.fit()
     return pack(model), model.classes_.tolist()

@@ -27,8 +27,8 @@ def refuse_cycles(
     years = [column for column in years if column.name not in (*names, options.by)]
     if years and len(distinct(years[0])[1]) > 1:
         raise ValueError(
-            f"--time {shlex.join(names)} comes round again each year, and {years[0].name!r} has "
-            f"several. Use --time {shlex.join([years[0].name, *names])}, or --ignore "
+            f"--time {shlex.join(names)} repeats each year, and {years[0].name!r} has several "
+            f"years. Use --time {shlex.join([years[0].name, *names])}, or --ignore "
             f"{shlex.quote(years[0].name)} if that is not when the readings were taken."
         )
     if years and part_of(clocks[0]) in ("quarter", "month", "week"):
@@ -37,9 +37,9 @@ def refuse_cycles(
     for rows in pd.Series(devices).groupby(devices).indices.values():
         if (turn := _new_cycle(times[rows], labelled[rows])) is not None:
             raise ValueError(
-                f"--time {shlex.join(names)} comes round again in row "
+                f"--time {shlex.join(names)} starts over in row "
                 f"{options.row(table.row_numbers[rows[turn]])}, so it cannot put the rows in "
-                "order. Add the column that tells the rounds apart, as in --time year month. If "
+                "order. Add the column that tells the cycles apart, as in --time year month. If "
                 "the rows are merely out of order, sort them."
             )
 

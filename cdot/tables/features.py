@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..datasets.history import is_counter
 from .categories import Kind, has_few_values, kind_of, read_categories
 from .missing import without_words
 from .numbers import decimal_mark, read_numbers
@@ -19,7 +20,6 @@ from .writing import earlier_results
 
 # No name, or the name that pandas gives a saved index.
 UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
-MIN_COUNTER_ROWS = 20
 MARKS = {"point": ".", "comma": ","}
 REASONS = {Kind.CONSTANT: "empty, or one word", Kind.IDENTIFIERS: "identifiers, dates or free text"}
 
@@ -71,8 +71,8 @@ def read_features(
             advice = "Correct the cell, leave it empty, or list it in --missing."
             refuse(column, foreign, f"is not a finite number. {advice}")
     if not chosen:
-        counters = (c for c, values in zip(columns, X.T, strict=True) if _counts_rows(values))
-        _refuse_doubts({column.name: "looks like a row number or a clock" for column in counters})
+        counters = (c for c, values in zip(columns, X.T, strict=True) if is_counter(values))
+        _refuse_unclear({column.name: "looks like a row number or a clock" for column in counters})
     if categories and not known:
         notes.append(f"Read as categories: {listed(categories)}.")
     return Features(X, names, columns, categories, decimal)
@@ -103,8 +103,7 @@ def _chosen(
     columns = [table.column(name, "a feature of the saved model") for name in known or []] or named
     if known and named and {*map(id, named)} != {*map(id, columns)}:
         raise ValueError(
-            f"The saved model's features cannot change, short of a new state. "
-            f"They are {listed(known)}."
+            f"To change the saved model's features, start a new state. They are {listed(known)}."
         )
     if both := _without(columns, _without(columns, taken)):
         raise ValueError(
@@ -130,7 +129,7 @@ def _holds_categories(column: pd.Series, options: Options) -> bool:
 
 def _usable(columns: list[pd.Series], notes: list[str]) -> tuple[list[pd.Series], list[bool]]:
     """The columns that are features unless the user says otherwise, and which hold categories."""
-    usable, is_category, unused, doubts = [], [], defaultdict(list), {}
+    usable, is_category, unused, unclear = [], [], defaultdict(list), {}
     for column in columns:
         if UNNAMED.fullmatch(column.name.strip()):
             unused["no name"].append(column.name)
@@ -138,21 +137,21 @@ def _usable(columns: list[pd.Series], notes: list[str]) -> tuple[list[pd.Series]
             unused[REASONS[kind]].append(column.name)
         elif kind is Kind.QUANTITIES:
             example = as_text(column).iloc[read_numbers(column, ".")[1].argmax()]
-            doubts[column.name] = f"has cells such as {example[:40]!r}"
+            unclear[column.name] = f"has cells such as {example[:40]!r}"
         else:
             usable.append(column)
             is_category.append(kind is Kind.CATEGORIES)
-    _refuse_doubts(doubts)
+    _refuse_unclear(unclear)
     notes += [f"Columns not used ({why}): {listed(names)}." for why, names in unused.items()]
     return usable, is_category
 
 
-def _refuse_doubts(doubts: dict[str, str]) -> None:
-    if doubts:
-        reasons = [f"{name!r} {reason}" for name, reason in doubts.items()]
+def _refuse_unclear(unclear: dict[str, str]) -> None:
+    if unclear:
+        reasons = [f"{name!r} {reason}" for name, reason in unclear.items()]
         raise ValueError(
             f"Column {'; column '.join(reasons[:5])}. Features are categories, or measurements as "
-            f"plain numbers. Add --ignore {shlex.join(map(tidy, doubts))}, or name the features "
+            f"plain numbers. Add --ignore {shlex.join(map(tidy, unclear))}, or name the features "
             "with --features."
         )
 
@@ -176,10 +175,3 @@ def _has_a_mark(column: pd.Series) -> bool:
     if column.dtype == object:
         column = column[[isinstance(cell, str) for cell in column]]
     return bool(as_text(column).str.contains("[.,]").any())
-
-
-def _counts_rows(values: np.ndarray) -> bool:
-    if len(values) < MIN_COUNTER_ROWS or (values[:MIN_COUNTER_ROWS] % 1).any():
-        return False
-    steps = np.diff(values)
-    return bool((steps > 0).all() or (steps < 0).all() or (np.diff(np.sort(values)) == 1).all())

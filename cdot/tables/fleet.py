@@ -6,15 +6,15 @@ from dataclasses import asdict, replace
 import numpy as np
 import pandas as pd
 
-from ..fleet import standing, storage
+from ..fleet import status, storage
 from ..fleet.devices import Failure, require_a_success
 from ..fleet.tracks import Tracks
 from ..workers import Workers
+from .devices import DeviceTable, devices_of, rows_of
 from .features import split_names
 from .fleet_summary import FleetSummary
-from .labelling import NO_VERDICT, result_columns
+from .labelling import NO_PREDICTION, result_columns
 from .options import Conventions, Options, Progress
-from .parts import TablePart, devices_of, rows_of
 from .state import REMEMBERED, State
 from .table import Table, counted
 
@@ -38,43 +38,43 @@ def load(options: Options) -> tuple[Tracks, Options]:
     return tracks, replace(State(options=earlier).complete(options), conventions=conventions)
 
 
-def follow(
+def adapt(
     table: Table, tracks: Tracks, options: Options, progress: Progress
 ) -> tuple[FleetSummary, list[pd.Series], str]:
     """Move `tracks` on. Return the summary, the columns of results and the decimal mark."""
     workers = Workers(options.jobs, options.scheduler)
-    devices = devices_of(table, options, is_first=not tracks.standings)
+    devices = devices_of(table, options, is_first=not tracks.statuses)
     tracks.by = table.column(options.by or "", "--by").name
     ignored = [n for n in split_names(options.ignore, table.names) if table.find(n) is not None]
     own = replace(options, report=None, ignore=ignored)
     moving = tracks.advance(
-        devices, lambda rows: TablePart(rows_of(table, rows), own, tracks.template), workers
+        devices, lambda rows: DeviceTable(rows_of(table, rows), own, tracks.template), workers
     )
-    verdicts = np.full(len(table.row_numbers), NO_VERDICT)
+    predictions = np.full(len(table.row_numbers), NO_PREDICTION)
     classes: dict = {}
     device_summaries, failures, conventions = {}, {}, []
-    for done, (name, said) in enumerate(moving, 1):
+    for done, (name, result) in enumerate(moving, 1):
         progress("Adapting", done / len(devices))
-        if isinstance(said, Failure):
-            failures[name] = said.cause
+        if isinstance(result, Failure):
+            failures[name] = result.cause
             continue
-        codes = np.array([classes.setdefault(label, len(classes)) for label in said.classes])
-        verdicts[devices[name]] = said.verdicts
-        verdicts["predicted"][devices[name]] = codes[said.verdicts["predicted"]]
-        device_summaries[name] = said.device_summary
-        conventions.append(said.conventions)
+        codes = np.array([classes.setdefault(label, len(classes)) for label in result.classes])
+        predictions[devices[name]] = result.predictions
+        predictions["predicted"][devices[name]] = codes[result.predictions["predicted"]]
+        device_summaries[name] = result.device_summary
+        conventions.append(result.conventions)
     require_a_success(devices, failures)
 
     usual = _commonest([options.conventions, *conventions])
     remembered = {name: getattr(options, name) for name in (*REMEMBERED, *ALSO_REMEMBERED)}
     tracks.options = remembered | {"conventions": asdict(usual)}
     notes = list(table.notes)
-    if n_absent := len(tracks.standings.keys() - devices.keys()):
-        notes.append(f"In the state, but not in this file: {counted(n_absent, 'device')}.")
-    results = result_columns(table, verdicts, list(classes), notes)
-    ranked = standing.summary({name: tracks.standings[name] for name in device_summaries}, failures)
+    if n_absent := len(tracks.statuses.keys() - devices.keys()):
+        notes.append(f"This file has no rows for {counted(n_absent, 'device')} of the state.")
+    results = result_columns(table, predictions, list(classes), notes)
+    ranked = status.summary({name: tracks.statuses[name] for name in device_summaries}, failures)
     n_failed = sum(len(devices[name]) for name in failures)
-    n_labelled = len(verdicts) - n_failed
+    n_labelled = len(predictions) - n_failed
     summary = FleetSummary(options, ranked, device_summaries, failures, n_labelled, n_failed, notes)
     return summary, results, usual.decimal or "."
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from ..fleet.devices import by_message, shortened
-from ..fleet.standing import FAILED, SHARED
+from ..fleet.status import FAILED, SHARED
 from .findings import Finding, percent, points, span
 from .options import Options
 from .summary import Summary
@@ -54,14 +54,14 @@ class FleetSummary:
     fleet_notes: list[str]
 
     @cached_property
-    def followed(self) -> pd.DataFrame:
+    def succeeded(self) -> pd.DataFrame:
         return self.devices[self.devices["status"] != FAILED]
 
     @cached_property
     def uncertain(self) -> list[str]:
         """Those that are so now come before those that were earlier in the file."""
-        names = [name for name in self.followed.index if self.device_summaries[name].is_uncertain]
-        return sorted(names, key=lambda name: self.followed.loc[name, "status"] != "uncertain")
+        names = [name for name in self.succeeded.index if self.device_summaries[name].is_uncertain]
+        return sorted(names, key=lambda name: self.succeeded.loc[name, "status"] != "uncertain")
 
     @property
     def is_uncertain(self) -> bool:
@@ -80,10 +80,10 @@ class FleetSummary:
         features = dict.fromkeys(
             name for each in self.device_summaries.values() for name in each.features
         )
-        n_shared = (self.followed["source"] == SHARED).sum()
+        n_shared = (self.succeeded["source"] == SHARED).sum()
         return [
             f"Features: {listed(features, 8)}.",
-            f"Devices: {len(self.followed) - n_shared:,} from their own labels, and {n_shared:,} "
+            f"Devices: {len(self.succeeded) - n_shared:,} from their own labels, and {n_shared:,} "
             "from the shared source.",
         ]
 
@@ -94,7 +94,7 @@ class FleetSummary:
 
     def cells(self, name: str) -> list[str]:
         """A device's line under HEADERS."""
-        row = self.followed.loc[name].dropna()
+        row = self.succeeded.loc[name].dropna()
         interval = (row["estimate_low"], row["estimate_high"]) if "estimate_low" in row else None
         drift = row.get("column_drift")
         return [
@@ -109,15 +109,15 @@ class FleetSummary:
 
     @property
     def findings(self) -> list[Finding]:
-        adapted = self.followed.dropna(subset=["estimated_accuracy", "unadapted_accuracy"])
+        adapted = self.succeeded.dropna(subset=["estimated_accuracy", "unadapted_accuracy"])
         if adapted.empty:
             return []
         estimates, unadapted = adapted["estimated_accuracy"], adapted["unadapted_accuracy"]
         median, gain = percent(estimates.median()), points((estimates - unadapted).mean())
-        n_now = (self.followed["status"] == "uncertain").sum()
-        doubts = [f"Uncertain in their latest period: {counted(n_now, 'device')}."]
+        n_now = (self.succeeded["status"] == "uncertain").sum()
+        uncertain = [f"Uncertain in their latest period: {counted(n_now, 'device')}."]
         if (n_earlier := len(self.uncertain) - n_now) > 0:
-            doubts.append(f"Uncertain only earlier in this file: {n_earlier:,}.")
+            uncertain.append(f"Uncertain only earlier in this file: {n_earlier:,}.")
         accuracy = [
             f"In its latest period, the median device is probably right on {median} of rows.",
             f"The lowest is {shortened(adapted.index[0])!r}, with {percent(estimates.iloc[0])}.",
@@ -129,7 +129,7 @@ class FleetSummary:
         return [
             Finding("Median estimated accuracy", median, accuracy),
             Finding("Estimated gain from adapting", gain, without),
-            Finding("Uncertain devices", f"{n_now:,} of {len(self.followed):,}", doubts),
+            Finding("Uncertain devices", f"{n_now:,} of {len(self.succeeded):,}", uncertain),
         ]
 
     @property
@@ -138,7 +138,7 @@ class FleetSummary:
             return []
         return [
             f"Failed: {counted(len(self.failures), 'device')} with {counted(self.n_failed, 'row')}"
-            f". Those rows have the status {FAILED!r}, and the devices are as they were.",
+            f". Those rows have the status {FAILED!r}, and those models were not changed.",
             *by_message(self.failures.items()),
         ]
 
@@ -149,5 +149,5 @@ class FleetSummary:
             for name in self.uncertain[:ADVICE_SHOWN]
         ]
         if n_more := len(self.uncertain[ADVICE_SHOWN:]):
-            sentences.append(f"--report has the same for {n_more:,} more.")
+            sentences.append(f"The page from --report gives the advice for {n_more:,} more.")
         return sentences

@@ -1,15 +1,15 @@
-"""One run of `cdot adapt`: read, follow, write."""
+"""One run of `cdot adapt`: read, adapt, write."""
 
 import pandas as pd
 
 from ..files import locked, replacing
 from ..fleet import storage
 from . import fleet, writing
+from .adaptation import PeriodSample
+from .devices import compacted
 from .fleet_summary import FleetSummary
-from .following import Scene
 from .labelling import label, read_for, result_columns
 from .options import Options, Progress
-from .parts import compacted
 from .paths import check_outputs
 from .reading import format_of, read
 from .state import State
@@ -32,18 +32,18 @@ def _run_one(options: Options, progress: Progress) -> Summary:
     check_options(options, is_first=not state.names)
     table = _read(options, state.features, progress)
     reading = read_for(table, state, options)
-    summary, kept, scenes = label(reading, state, options, progress)
-    results = result_columns(table, summary.verdicts, state.classes, summary.notes)
-    _write(table, results, reading.decimal, summary, scenes, progress)
+    summary, kept, samples = label(reading, state, options, progress)
+    results = result_columns(table, summary.predictions, state.classes, summary.notes)
+    _write(table, results, reading.decimal, summary, samples, progress)
     kept.save(options)
     return summary
 
 
 def _run_fleet(options: Options, progress: Progress) -> FleetSummary:
     tracks, options = fleet.load(options)
-    check_options(options, is_first=not tracks.standings)
+    check_options(options, is_first=not tracks.statuses)
     table = compacted(_read(options, None, progress))
-    summary, results, decimal = fleet.follow(table, tracks, options, progress)
+    summary, results, decimal = fleet.adapt(table, tracks, options, progress)
     _write(table, results, decimal, summary, [], progress)
     if options.state:
         storage.write(options.state, tracks)
@@ -61,7 +61,7 @@ def _write(
     results: list[pd.Series],
     decimal: str,
     summary: Summary | FleetSummary,
-    scenes: list[Scene],
+    samples: list[PeriodSample],
     progress: Progress,
 ) -> None:
     options = summary.options
@@ -71,7 +71,7 @@ def _write(
         from .report import fleet_page, page
 
         progress("Drawing", 0.5)
-        html = page(summary, scenes) if isinstance(summary, Summary) else fleet_page(summary)
+        html = page(summary, samples) if isinstance(summary, Summary) else fleet_page(summary)
         with replacing(options.report) as file:
             file.write(html.encode())
 
@@ -81,7 +81,7 @@ def check_options(options: Options, is_first: bool) -> None:
         missing = f" There is no state {options.state} to carry on from." if options.state else ""
         raise ValueError(f"Name the column of labels with --label.{missing}")
     if not options.time and options.state:
-        raise ValueError("--state needs --time, to tell new rows from those that it has absorbed.")
+        raise ValueError("--state needs --time, to tell new rows from those that it has seen.")
     if not options.time and options.batch_size is None:
         raise ValueError("Name the column of times with --time, or cut by --batch-size.")
     for flag, value, least in [

@@ -1,4 +1,4 @@
-"""One track's rows, from their cells to their results."""
+"""One device's rows, from their cells to their results."""
 
 from typing import NamedTuple
 
@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import get_tags
 
-from ..fleet.standing import FAILED
+from ..fleet.status import FAILED
 from . import writing
-from .following import Follower, Scene
+from .adaptation import Adaptation, PeriodSample
 from .labels import encode, find_classes
 from .options import Options, Progress
 from .rows import Rows, read_rows
@@ -18,7 +18,7 @@ from .summary import Summary
 from .table import TEXT, Table, counted, listed
 
 # For the rows of a device that failed.
-NO_VERDICT = np.array(
+NO_PREDICTION = np.array(
     (-1, -1, writing.STATUSES.index(FAILED)),
     [("predicted", "<i4"), ("confidence", "<i2"), ("status", "i1")],
 )
@@ -45,34 +45,34 @@ def labels_of(rows: Rows, options: Options, notes: list[str]) -> np.ndarray:
 
 def label(
     reading: Reading, state: State, options: Options, progress: Progress = lambda stage, done: None
-) -> tuple[Summary, State, list[Scene]]:
-    """Move `state` through the rows. Return what they were told, the state to keep, and scenes."""
+) -> tuple[Summary, State, list[PeriodSample]]:
+    """Adapt `state` to the rows. Return the summary, the state to keep, and samples to draw."""
     rows, features, _, notes = reading
     _check_cells(rows, features, state, options)
     notes += _notes_on_cells(rows, features) + _notes_on_repeats(rows, state)
-    follower = Follower(state, features, options, notes)
-    kept = follower.follow(rows, progress)
-    verdicts = state.verdicts[positions(rows.ids, state.verdicts["id"])]
-    notes += _notes_on_verdicts(verdicts, state)
+    adaptation = Adaptation(state, features, options, notes)
+    kept = adaptation.run(rows, progress)
+    predictions = state.predictions[positions(rows.ids, state.predictions["id"])]
+    notes += _notes_on_predictions(predictions, state)
     if len(state.names) == 1:
         notes.append("Every period is labelled, so all are the source and none was adapted to.")
-    return Summary.of(follower, verdicts), kept, follower.scenes
+    return Summary.of(adaptation, predictions), kept, adaptation.samples
 
 
 def result_columns(
-    table: Table, verdicts: np.ndarray, classes: list, notes: list[str]
+    table: Table, predictions: np.ndarray, classes: list, notes: list[str]
 ) -> list[pd.Series]:
     names = writing.result_names(table)
     if names != list(writing.RESULTS):
-        notes.append(f"The table has a column named like a result, so ours are {listed(names)}.")
+        notes.append(f"A result's name is taken, so the new columns are {listed(names)}.")
     labels = pd.Series(classes if len(set(map(type, classes))) == 1 else map(str, classes))
     confidence = pd.array(np.arange(1001) / 1000, "float64[pyarrow]")
     columns = [
         labels.convert_dtypes(dtype_backend="pyarrow").array.take(
-            verdicts["predicted"], allow_fill=True
+            predictions["predicted"], allow_fill=True
         ),
-        confidence.take(verdicts["confidence"], allow_fill=True),
-        pd.array(writing.STATUSES, TEXT)[verdicts["status"]],
+        confidence.take(predictions["confidence"], allow_fill=True),
+        pd.array(writing.STATUSES, TEXT)[predictions["status"]],
     ]
     return [pd.Series(c, table.row_numbers, name=n) for c, n in zip(columns, names, strict=True)]
 
@@ -91,21 +91,25 @@ def _notes_on_cells(rows: Rows, features: list[str]) -> list[str]:
     if not counts.any():
         return []
     where = listed(np.array(features)[counts > 0].tolist(), 5)
-    return [f"The model did without {counted(counts.sum(), 'empty cell')}, in {where}."]
+    return [f"The table has {counted(counts.sum(), 'empty cell')}, in {where}. No row was dropped."]
 
 
 def _notes_on_repeats(rows: Rows, state: State) -> list[str]:
     if state.open_rows is None:
         return []
-    seen = np.concatenate([state.verdicts["id"], state.open_rows.ids])
+    seen = np.concatenate([state.predictions["id"], state.open_rows.ids])
     if not (n_seen := (positions(rows.ids, seen) >= 0).sum()):
         return []
-    return [f"Not absorbed again: {counted(n_seen, 'row')} that the state had seen."]
+    return [
+        f"The state had seen {counted(n_seen, 'row')} before, so the model did not adapt twice."
+    ]
 
 
-def _notes_on_verdicts(verdicts: np.ndarray, state: State) -> list[str]:
-    if not (n_old := (verdicts["status"] != statuses(state.model)[verdicts["step"] + 1]).sum()):
+def _notes_on_predictions(predictions: np.ndarray, state: State) -> list[str]:
+    if not (
+        n_old := (predictions["status"] != statuses(state.model)[predictions["step"] + 1]).sum()
+    ):
         return []
     return [
-        f"Written as they were before late labels changed their period: {counted(n_old, 'row')}."
+        f"The results of {counted(n_old, 'row')} date from before late labels changed their period."
     ]

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..datasets.history import MIN_CLASS_ROWS, are_mostly_distinct
 from ..tracking.inputs import UNLABELLED
 from .options import Options
 from .table import distinct, fold, listed, tidy
@@ -18,10 +19,8 @@ from .table import distinct, fold, listed, tidy
 MAX_CLASSES = 500
 # What R, pandas, databases and spreadsheets write for an empty cell. "None" is often a real class.
 PLACEHOLDERS = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?"]
-# A second spelling of a class is a slip if it has under this share of the commonest one's rows.
-SLIP_SHARE = 0.25
-# A label on fewer rows is more likely a slip than a new class.
-MIN_NEW_CLASS_ROWS = 3
+# A second spelling of a class is a typo if it has under this share of the commonest one's rows.
+TYPO_SHARE = 0.25
 # Labels that are numbers may be a measurement past so many values: with fractions, and without.
 MAX_FRACTIONS, MAX_WHOLE_NUMBERS = 10, 20
 SETTLE = "Say which with --spelling loose or --spelling exact."
@@ -52,7 +51,7 @@ def find_classes(labels: np.ndarray, spelling: str | None, notes: list[str]) -> 
     for value, count in Counter(labels[labelled]).most_common():
         values.setdefault(_exact(value), value)
         spellings[(_exact if spelling == "exact" else loose)(value)][_exact(value)] += count
-    if len(spellings) > min(MAX_CLASSES, max(20, labelled.sum() / 2)):
+    if len(spellings) > MAX_CLASSES or are_mostly_distinct(len(spellings), labelled.sum()):
         raise ValueError(
             f"The source has {len(spellings):,} different labels in {labelled.sum():,} rows. "
             f"--label takes a column of classes: up to {MAX_CLASSES}, with several rows each."
@@ -66,7 +65,7 @@ def find_classes(labels: np.ndarray, spelling: str | None, notes: list[str]) -> 
     for counts in spellings.values():
         (usual, most), *others = counts.most_common()
         for other, count in others:
-            if spelling is None and count > max(1, SLIP_SHARE * most):
+            if spelling is None and count > max(1, TYPO_SHARE * most):
                 raise ValueError(f"{usual!r} and {other!r} may be one class or two. {SETTLE}")
             notes.append(f"The label {other!r} is read as {usual!r}.")
         classes.append(values[usual])
@@ -87,7 +86,7 @@ def find_new_classes(
     for value, count in counts.most_common():
         if code_of(value) is not None or len(classes) + len(added) >= MAX_CLASSES:
             continue
-        is_plain = count >= MIN_NEW_CLASS_ROWS and not _resembled(value, classes + added)
+        is_plain = count >= MIN_CLASS_ROWS and not _resembled(value, classes + added)
         if (is_plain or loose(value) in wanted) and (
             label := _typed_as(value, classes)
         ) is not None:
@@ -124,7 +123,7 @@ def _is_a_measurement(spellings: dict[str, Counter]) -> bool:
         return True
     counts = np.array([each.total() for each in spellings.values()])
     is_numbering = np.nanmin(values) in (0, 1) and np.nanmax(values) <= len(values)
-    has_tails = np.quantile(counts, 0.1) < MIN_NEW_CLASS_ROWS
+    has_tails = np.quantile(counts, 0.1) < MIN_CLASS_ROWS
     return len(values) > MAX_WHOLE_NUMBERS and (has_tails or not is_numbering)
 
 
@@ -166,7 +165,9 @@ def _typed_as(value: Any, classes: list) -> Any:
 
 def _how_to_add(value: Any, classes: list) -> str:
     if len(classes) >= MAX_CLASSES or _typed_as(value, classes) is None:
-        return "As a class, it needs a new source."
+        return (
+            "It cannot be added as a class: for that, start again with it among the first labels."
+        )
     return f"If it is a new class, add --new-class={shlex.quote(_exact(value))}."
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..tracking.inputs import UNLABELLED
+from ..tracking.snapshots import earlier_models
 from .labels import encode
 from .options import Options, Progress
 from .rows import Rows
@@ -14,28 +15,30 @@ from .table import counted
 def take_late_labels(rows: Rows, state: State, options: Options, progress: Progress) -> list[str]:
     """Correct the model with the new labels among the file's `rows`. Return notes for the user.
 
-    The file's rows of the steps that are still in reach get their verdicts anew, since this
+    The file's rows of the steps that are still in reach get their predictions anew, since this
     run or an earlier one may have replayed those steps.
     """
-    rows = rows[positions(rows.ids, state.verdicts["id"]) >= 0]
+    rows = rows[positions(rows.ids, state.predictions["id"]) >= 0]
     if not len(rows):
         return []
     given = encode(rows.labels, rows.numbers, state.classes, options)
     order = np.argsort(rows.ids)
     rows, given = rows[order], given[order]
-    places = positions(rows.ids, state.verdicts["id"])
-    steps, before = state.verdicts["step"][places], state.verdicts["given"][places]
+    places = positions(rows.ids, state.predictions["id"])
+    steps, before = state.predictions["step"][places], state.predictions["given"][places]
     given = np.where(given == UNLABELLED, before, given)
     model, is_new = state.model, given != before
     in_reach = np.isin(steps, model.correctable_steps_)
-    state.verdicts["given"][places[in_reach]] = given[in_reach]
+    state.predictions["given"][places[in_reach]] = given[in_reach]
 
-    def judge_again(first: int) -> None:
-        for step, then in state.earlier_models():
+    def predict_again(first: int) -> None:
+        for step, then in earlier_models(state.model, state.intact_from):
             if step >= first and (own := steps == step).any():
-                state.verdicts[places[own]] = state.verdicts_on(rows[own], given[own], then, step)
+                state.predictions[places[own]] = state.predict_rows(
+                    rows[own], given[own], then, step
+                )
 
-    judge_again(0)
+    predict_again(0)
     for step in np.unique(steps[is_new & in_reach]).tolist():
         progress("Correcting", 0)
         known = (steps == step) & (given != UNLABELLED)
@@ -43,7 +46,7 @@ def take_late_labels(rows: Rows, state: State, options: Options, progress: Progr
         with state.taking(step):
             model.correct(X, state.labels_of(given[known]), step=step)
         # At once, since the next correction may add a class.
-        judge_again(step)
+        predict_again(step)
     return _notes(steps[is_new & in_reach], steps[is_new & ~in_reach], state)
 
 
@@ -53,7 +56,7 @@ def _notes(used: np.ndarray, missed: np.ndarray, state: State) -> list[str]:
     if len(used):
         notes.append(
             f"Used {counted(len(used), 'late label')}, {_when(used, state)}. The periods from "
-            "there on were taken again, and this file's rows of them have new results."
+            "there on were adapted to again, and their rows in this file have new results."
         )
     if len(missed):
         earliest = state.model.correctable_steps_.start

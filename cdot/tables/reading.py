@@ -26,7 +26,7 @@ OTHER_FORMATS = r"(?i)\.(xls[mb]?|ods|json|html|feather|zip|bz2|xz|zst|(xlsx|par
 
 def format_of(path: Path) -> str:
     if re.search(OTHER_FORMATS, path.name):
-        raise ValueError(f"A table is text such as .csv, or .xlsx or .parquet; {path} is not.")
+        raise ValueError(f"The format of {path} is not supported. Use .csv, .xlsx or .parquet.")
     return {".xlsx": "xlsx", ".parquet": "parquet"}.get(path.suffix.lower(), "text")
 
 

@@ -11,23 +11,23 @@ from .. import plot
 from ..pages import embed, render
 from ..pages.ranking import ranking_chart
 from ..plot.style import draw_legend
+from .adaptation import PeriodSample
 from .findings import percent, span
 from .fleet_summary import HEADERS, FleetSummary
-from .following import Scene
 from .summary import Summary
 
 WIDE, NARROW = 9.0, 4.5
 MAP_COLUMNS, TABLE_LINES = 15, 60
 
 
-def page(summary: Summary, scenes: list[Scene]) -> str:
+def page(summary: Summary, samples: list[PeriodSample]) -> str:
     steps = summary.adapted[0]
     has_estimates = any(step.estimated_accuracy is not None for step in steps)
     has_columns = any(step.column_drift for step in steps)
     charts = {
         "accuracy": has_estimates and _chart(partial(_accuracy, summary), "Accuracy over time"),
         "columns": has_columns and _chart(partial(_columns, summary), "Drift by column and period"),
-        "track": _chart(partial(_track, scenes, summary.features), "Where the classes went"),
+        "track": _chart(partial(_track, samples, summary.features), "Where the classes went"),
         "shares": _chart(partial(_shares, summary), "Class shares over time"),
     }
     lines = summary.history[-TABLE_LINES:]
@@ -40,12 +40,12 @@ def fleet_page(summary: FleetSummary) -> str:
     return render(
         "fleet.html",
         summary=summary,
-        chart=ranking_chart(summary.followed),
+        chart=ranking_chart(summary.succeeded),
         headers=HEADERS,
         device_summaries=[
-            (name, summary.device_summaries[name]) for name in summary.followed.index
+            (name, summary.device_summaries[name]) for name in summary.succeeded.index
         ],
-        doubts=[(name, summary.device_summaries[name]) for name in summary.uncertain],
+        uncertain=[(name, summary.device_summaries[name]) for name in summary.uncertain],
     )
 
 
@@ -69,17 +69,17 @@ def _columns(summary: Summary, width: float) -> Figure:
     return figure
 
 
-def _track(scenes: list[Scene], features: list[str], width: float) -> Figure:
-    if width == NARROW and len(scenes) > 4:
-        scenes = [scenes[n * (len(scenes) - 1) // 3] for n in range(4)]
-    n_rows = 1 if len(scenes) <= width // 2 else 2
-    n_columns = -(-len(scenes) // n_rows)
+def _track(samples: list[PeriodSample], features: list[str], width: float) -> Figure:
+    if width == NARROW and len(samples) > 4:
+        samples = [samples[n * (len(samples) - 1) // 3] for n in range(4)]
+    n_rows = 1 if len(samples) <= width // 2 else 2
+    n_columns = -(-len(samples) // n_rows)
     figure = _figure(width, 1.2 + n_rows * min(3, (width - 1) / n_columns))
     grid = figure.subplots(n_rows, n_columns, sharex=True, sharey=True, squeeze=False)
-    for spare in grid.flat[len(scenes) :]:
+    for spare in grid.flat[len(samples) :]:
         spare.remove()
-    names, mapped, labels, batches = zip(*scenes, strict=True)
-    axes = list(grid.flat[: len(scenes)])
+    names, mapped, labels, batches = zip(*samples, strict=True)
+    axes = list(grid.flat[: len(samples)])
     plot.panels(mapped, labels, batches, names, axes, columns=features)
     # Beside the last panel, a long legend would squeeze them all.
     if legend := axes[-1].get_legend():

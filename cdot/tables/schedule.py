@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ..datasets.periods import Period
+from ..datasets.periods import LONGER_PERIODS, Period, require_enough_rows
 from ..tracking.course import MIN_BATCH_ROWS
 from .labels import is_labelled
 from .options import Options
@@ -14,6 +14,8 @@ from .state import State
 from .times import batches, cut, with_source_joined
 
 MAX_PERIODS = 20_000
+# A file may add up to this many tiny periods, whose rows then wait for the next file's.
+FEW_PERIODS = 3
 
 
 def positions(ids: np.ndarray, among: np.ndarray) -> np.ndarray:
@@ -21,7 +23,7 @@ def positions(ids: np.ndarray, among: np.ndarray) -> np.ndarray:
     return pd.Index(among).get_indexer(ids)
 
 
-def unsettled(rows: Rows, state: State) -> Rows:
+def pending_rows(rows: Rows, state: State) -> Rows:
     """The open period's rows, with any labels that `rows` has for them, and then the new rows."""
     if rows.times[0] > rows.times[-1] and (rows.times[:-1] >= rows.times[1:]).all():
         rows = rows[::-1]
@@ -40,12 +42,12 @@ def unsettled(rows: Rows, state: State) -> Rows:
     labels, numbers = old.labels.copy(), np.zeros(len(old), dtype=int)
     labels[places[relabelled]] = rows.labels[relabelled]
     numbers[places[places >= 0]] = rows.numbers[places >= 0]
-    is_new = (places < 0) & (positions(rows.ids, state.verdicts["id"]) < 0)
+    is_new = (places < 0) & (positions(rows.ids, state.predictions["id"]) < 0)
     return replace(old, labels=labels, numbers=numbers) + rows[is_new]
 
 
 def schedule(rows: Rows, state: State, options: Options) -> list[Period]:
-    """The periods of the `unsettled` rows. The first is the open one, or the source."""
+    """The periods of the `pending_rows` rows. The first is the open one, or the source."""
     if state.origin is None:
         state.origin = rows.times.min(keepdims=True)
     labelled = is_labelled(rows.labels, options.spelling)
@@ -57,7 +59,12 @@ def schedule(rows: Rows, state: State, options: Options) -> list[Period]:
     if state.source_is_open:
         _require_labels(rows, periods[0], labelled, options)
         periods = with_source_joined(periods, labelled)
-    _check_sizes(periods[1:])
+    if (n_later := len(periods) - 1) > FEW_PERIODS:
+        require_enough_rows(periods[1:], MIN_BATCH_ROWS)
+    if n_later > MAX_PERIODS:
+        raise ValueError(
+            f"{n_later:,} periods are past the limit of {MAX_PERIODS:,}. {LONGER_PERIODS}"
+        )
     if not options.batch_size:
         return periods
     first = len(state.names) - (state.open_rows is not None)
@@ -106,20 +113,6 @@ def _require_labels(rows: Rows, first: Period, labelled: np.ndarray, options: Op
         )
     state = f", and there is no state {options.state} to carry on from" if options.state else ""
     raise ValueError(f"Column {options.label!r} has no labels{state}.")
-
-
-def _check_sizes(periods: list[Period]) -> None:
-    advice = "Make longer ones with --every (such as --every 1W) or --batch-size."
-    small = sum(len(period.rows) for period in periods if len(period.rows) < MIN_BATCH_ROWS)
-    if len(periods) > 3 and 2 * small > sum(len(period.rows) for period in periods):
-        raise ValueError(
-            f"Most of the {len(periods):,} periods have under {MIN_BATCH_ROWS} rows, too few to "
-            f"show a drift. {advice}"
-        )
-    if len(periods) > MAX_PERIODS:
-        raise ValueError(
-            f"{len(periods):,} periods are past the limit of {MAX_PERIODS:,}. {advice}"
-        )
 
 
 def _time(time: np.generic) -> str:

@@ -5,9 +5,7 @@ It is part of the saved format: what one release writes here, every later one mu
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from copy import copy
 from dataclasses import asdict, dataclass, field, replace
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -15,22 +13,22 @@ import pandas as pd
 from numpy.lib.recfunctions import require_fields
 
 from ..datasets.periods import NUMBERS
-from ..tracking import CDOT, load
+from ..tracking import CDOT, load, snapshots
 from .identity import recognised
 from .options import Conventions, Options
 from .rows import Rows
 from .writing import STATUSES
 
-KEY = "cdot adapt"
+KEY, PREDICTIONS_KEY = "cdot adapt", "verdicts"
 REMEMBERED = (
     *("time", "label", "by", "drifting", "every", "batch_size"),
     *("time_format", "spelling", "decimal", "encoding", "missing"),
 )
 SOURCE = -1
-# What was said of a row. `step` is the position in `history_` or SOURCE, `given` and `predicted`
+# One row's result. `step` is the position in `history_` or SOURCE, `given` and `predicted`
 # are positions in the state's `classes`, `confidence` is in thousandths, and `status` is a position
 # in STATUSES. For `id` and `remainder`, see `identity`.
-VERDICT = np.dtype(
+PREDICTION = np.dtype(
     [
         ("id", "<u8"),
         ("step", "<i4"),
@@ -45,27 +43,27 @@ VERDICT = np.dtype(
 
 @dataclass
 class State:
-    """A model and its dealings with tables.
+    """A model, and a record of the rows and periods that it has seen.
 
     The latest period stays open: the next file may bring more of its rows, or labels for them, and
     then its step is taken again. Earlier periods are closed to new rows, and take labels for as
-    long as the model can correct them. Their rows keep their `verdicts`.
+    long as the model can correct them. Their rows keep their `predictions`.
 
     Attributes
     ----------
     names : the name of the source, and of each period after it.
     open_rows : those of the open period, and of any after it that are still too small to use.
     origin : an array of one time, the first.
-    classes : in the order that they came, so that a new one leaves the verdicts as they are. The
+    classes : in the order that they came, so that a new one leaves the predictions as they are. The
         model's own are sorted.
-    intact_from : the first step that the model can still label as it did then. A new class clears
-        the drift models of the steps before it.
+    intact_from : the first step whose model can still be rebuilt. A new class clears the drift
+        models of the steps before it.
     """
 
     model: CDOT = field(default_factory=CDOT)
     options: dict[str, Any] = field(default_factory=dict)
     names: list[str] = field(default_factory=list)
-    verdicts: np.ndarray = field(default_factory=lambda: np.empty(0, VERDICT))
+    predictions: np.ndarray = field(default_factory=lambda: np.empty(0, PREDICTION))
     open_rows: Rows | None = None
     origin: np.ndarray | None = None
     classes: list = field(default_factory=list)
@@ -81,7 +79,7 @@ class State:
     def of(cls, model: CDOT, name: str = "The state") -> Self:
         """The state that a loaded model holds. Errors call it `name`."""
         if not hasattr(model, "feature_names_in_"):
-            raise ValueError(f"{name} has no column names: fit its model on a DataFrame.")
+            raise ValueError(f"{name} has no column names. Fit its model on a DataFrame.")
         if (saved := model.metadata_.get(KEY)) is None:
             names = ["source", *(f"batch {step.step + 1}" for step in model.history_)]
             return cls(model, names=names, classes=model.classes_.tolist())
@@ -94,17 +92,18 @@ class State:
         saved = saved if "keys" in saved["open_rows"] else _with_remainders(saved)
         conventions = Conventions(**saved["open_rows"]["conventions"])
         open_rows = Rows(**saved["open_rows"] | {"conventions": conventions})
-        state = cls(model, **saved | {"open_rows": open_rows})
+        fields = saved | {"open_rows": open_rows}
+        fields["predictions"] = fields.pop(PREDICTIONS_KEY)
+        state = cls(model, **fields)
         # Python may have corrected the model since.
         if added := [label for label in model.classes_.tolist() if label not in state.classes]:
             state.classes, state.intact_from = state.classes + added, len(model.history_)
         return state
 
-    def snapshot(self, verdicts: np.ndarray, open_rows: Rows) -> Self:
+    def snapshot(self, predictions: np.ndarray, open_rows: Rows) -> Self:
         """A state that stays at this step."""
-        model, names = self.model._snapshot(), list(self.names)
-        model.history_, model.metadata_ = list(self.model.history_), dict(self.model.metadata_)
-        return replace(self, model=model, names=names, verdicts=verdicts, open_rows=open_rows)
+        model, names = snapshots.snapshot(self.model), list(self.names)
+        return replace(self, model=model, names=names, predictions=predictions, open_rows=open_rows)
 
     def save(self, options: Options) -> None:
         if options.state is not None:
@@ -113,6 +112,7 @@ class State:
     def to_model(self, options: Options) -> CDOT:
         """The model, with the rest of the state in its `metadata_`."""
         saved = {name: value for name, value in vars(self).items() if name != "model"}
+        saved[PREDICTIONS_KEY] = saved.pop("predictions")
         saved["options"] = {name: getattr(options, name) for name in REMEMBERED}
         assert self.open_rows is not None
         rows = self.open_rows.arrays | {"conventions": asdict(self.open_rows.conventions)}
@@ -121,7 +121,7 @@ class State:
 
     def recognised(self, rows: Rows) -> Rows:
         """The rows of one track, each with the id that the state knows it by, or a new one."""
-        ids, remainders = self.verdicts["id"], self.verdicts["remainder"]
+        ids, remainders = self.predictions["id"], self.predictions["remainder"]
         if (old := self.open_rows) is not None:
             ids, remainders = np.r_[ids, old.ids], np.r_[remainders, old.remainders]
         seen = pd.Series(remainders, ids)
@@ -135,15 +135,6 @@ class State:
         has_grown = len(self.model.classes_) > n_classes
         self.intact_from = step if has_grown else min(self.intact_from, step)
 
-    def earlier_models(self) -> Iterator[tuple[int, CDOT]]:
-        """Each intact step before the latest, and the model as that step left it."""
-        course = self.model._course
-        for batch, following in pairwise(course.recent):
-            if batch.steps[-1] >= self.intact_from:
-                model = copy(self.model)
-                model._course = replace(course, track=following.before)
-                yield batch.steps[-1], model
-
     def codes_of(self, model: CDOT) -> np.ndarray:
         """The position in `classes` of each of the model's."""
         return np.array([self.classes.index(label) for label in model.classes_.tolist()])
@@ -151,16 +142,16 @@ class State:
     def labels_of(self, codes: np.ndarray) -> np.ndarray:
         return np.array([*self.classes, None], dtype=object)[codes]
 
-    def verdicts_on(self, rows: Rows, given: np.ndarray, model: CDOT, step: int) -> np.ndarray:
-        """What `model`, which has reached `step`, says of that step's rows."""
+    def predict_rows(self, rows: Rows, given: np.ndarray, model: CDOT, step: int) -> np.ndarray:
+        """The predictions of `model`, which has reached `step`, for that step's rows."""
         proba = model.predict_proba(rows.frame(model.feature_names_in_))
-        verdicts = np.empty(len(rows), VERDICT)
-        verdicts["id"], verdicts["step"], verdicts["given"] = rows.ids, step, given
-        verdicts["remainder"] = rows.remainders
-        verdicts["predicted"] = self.codes_of(model)[proba.argmax(axis=1)]
-        verdicts["confidence"] = (1000 * proba.max(axis=1)).round()
-        verdicts["status"] = statuses(self.model)[step + 1]
-        return verdicts
+        predictions = np.empty(len(rows), PREDICTION)
+        predictions["id"], predictions["step"], predictions["given"] = rows.ids, step, given
+        predictions["remainder"] = rows.remainders
+        predictions["predicted"] = self.codes_of(model)[proba.argmax(axis=1)]
+        predictions["confidence"] = (1000 * proba.max(axis=1)).round()
+        predictions["status"] = statuses(self.model)[step + 1]
+        return predictions
 
     @property
     def features(self) -> list[str] | None:
@@ -171,8 +162,7 @@ class State:
         """Those of the source, for each feature that is not a number."""
         if not self.names or self.model.transformer is not None:
             return {}
-        pairs = zip(self.model.feature_names_in_, self.model._categories, strict=True)
-        return {name: known for name, known in pairs if known is not None}
+        return snapshots.source_categories(self.model)
 
     @property
     def source_is_open(self) -> bool:
@@ -203,19 +193,19 @@ def statuses(model: CDOT) -> np.ndarray:
 
 def _upgraded(saved: dict[str, Any], model: CDOT) -> dict[str, Any]:
     """From before late labels, when classes and statuses were fixed and empty cells were filled."""
-    verdicts = require_fields(saved["verdicts"], VERDICT)
-    verdicts["status"] = statuses(model)[verdicts["step"] + 1]
+    predictions = require_fields(saved[PREDICTIONS_KEY], PREDICTION)
+    predictions["status"] = statuses(model)[predictions["step"] + 1]
     kept = {name: value for name, value in saved.items() if name != "fallback"}
-    return kept | {"verdicts": verdicts, "classes": model.classes_.tolist()}
+    return kept | {PREDICTIONS_KEY: predictions, "classes": model.classes_.tolist()}
 
 
 def _with_remainders(saved: dict[str, Any]) -> dict[str, Any]:
     """From when rows were known in single precision only, and had no categories."""
-    verdicts, rows = require_fields(saved["verdicts"], VERDICT), saved["open_rows"]
-    verdicts["remainder"] = np.nan
+    predictions, rows = require_fields(saved[PREDICTIONS_KEY], PREDICTION), saved["open_rows"]
+    predictions["remainder"] = np.nan
     added = {
         "keys": np.zeros_like(rows["ids"]),  # only a file's rows are looked up by key
         "remainders": np.full(len(rows["ids"]), np.nan),
         "conventions": {"time_form": NUMBERS if rows["times"].dtype.kind in "if" else None},
     }
-    return saved | {"verdicts": verdicts, "open_rows": rows | added}
+    return saved | {PREDICTIONS_KEY: predictions, "open_rows": rows | added}

@@ -11,8 +11,8 @@ import numpy as np
 
 from ..tracking import StepReport
 from ..tracking.inputs import UNLABELLED
+from .adaptation import Adaptation
 from .findings import Finding, findings
-from .following import Follower
 from .options import Options
 from .state import SOURCE, State
 from .table import counted, listed
@@ -49,7 +49,7 @@ class Line(NamedTuple):
 
 @dataclass(frozen=True)
 class Summary:
-    """`history` has every period that the state knows, and `verdicts` are on the file's rows."""
+    """`history` has every period that the state knows, and `predictions` are on the file's rows."""
 
     options: Options
     classes: list
@@ -57,32 +57,32 @@ class Summary:
     source_accuracy: float
     history: list[Line]
     share_names: list[str]
-    verdicts: np.ndarray
+    predictions: np.ndarray
     notes: list[str]
     suggestions: dict[str, list[int]]
 
     @classmethod
-    def of(cls, follower: Follower, verdicts: np.ndarray) -> "Summary":
-        state = follower.state
+    def of(cls, adaptation: Adaptation, predictions: np.ndarray) -> "Summary":
+        state = adaptation.state
         classes = state.model.classes_.tolist()
         source_accuracy = state.model.source_accuracy_
         reports = list(_counted_reports(state, source_accuracy))
         share_names, shares = _commonest(classes, reports)
-        in_file = set(np.unique(verdicts["step"]).tolist())
+        in_file = set(np.unique(predictions["step"]).tolist())
         history = [
             Line(state.names[r.step + 1], replace(r, class_shares=tuple(row)), r.step in in_file)
             for r, row in zip(reports, shares.tolist(), strict=True)
         ]
         return cls(
-            options=follower.options,
+            options=adaptation.options,
             classes=classes,
-            features=follower.features,
+            features=adaptation.features,
             source_accuracy=source_accuracy,
             history=history,
             share_names=share_names,
-            verdicts=verdicts,
-            notes=follower.notes,
-            suggestions=follower.suggestions,
+            predictions=predictions,
+            notes=adaptation.notes,
+            suggestions=adaptation.suggestions,
         )
 
     @cached_property
@@ -92,11 +92,11 @@ class Summary:
 
     @property
     def is_uncertain(self) -> bool:
-        return STATUSES.index("uncertain") in self.verdicts["status"]
+        return STATUSES.index("uncertain") in self.predictions["status"]
 
     @property
     def headline(self) -> str:
-        n_rows, n_periods = len(self.verdicts), len(self.lines)
+        n_rows, n_periods = len(self.predictions), len(self.lines)
         return f"Labelled {counted(n_rows, 'row')} in {counted(n_periods, 'period')}."
 
     @property
@@ -132,8 +132,8 @@ class Summary:
 
     @property
     def advice(self) -> list[str]:
-        doubts = [line.report for line in self.lines if line.status == "uncertain"]
-        sentences = [_for_the_command(step.advice) for step in doubts[-1:] if step.advice]
+        uncertain = [line.report for line in self.lines if line.status == "uncertain"]
+        sentences = [_for_the_command(step.advice) for step in uncertain[-1:] if step.advice]
         sentences += self.worth_labelling
         if self.suggestions and self.is_uncertain:
             column = repr(self.options.label) if self.options.label else "a --label column"
@@ -143,13 +143,13 @@ class Summary:
 
 
 def _counted_reports(state: State, source_accuracy: float) -> Iterator[StepReport]:
-    """Each period's report, with its counts taken from what its rows were told.
+    """Each period's report, with its counts taken from its rows' predictions.
 
-    A step that was taken in Python left no verdicts, and keeps the model's own figures.
+    A step that was taken in Python left no predictions, and keeps the model's own figures.
     """
-    verdicts = state.verdicts[np.argsort(state.verdicts["step"], kind="stable")]
-    steps, starts = np.unique(verdicts["step"], return_index=True)
-    parts = dict(zip(steps.tolist(), np.split(verdicts, starts[1:]), strict=True))
+    predictions = state.predictions[np.argsort(state.predictions["step"], kind="stable")]
+    steps, starts = np.unique(predictions["step"], return_index=True)
+    parts = dict(zip(steps.tolist(), np.split(predictions, starts[1:]), strict=True))
     source = StepReport(step=SOURCE, estimated_accuracy=source_accuracy)
     for report in [source, *state.model.history_]:
         if (part := parts.get(report.step)) is not None:

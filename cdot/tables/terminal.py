@@ -85,7 +85,7 @@ def _periods(summary: Summary) -> tuple[list[str], list[list[str]]]:
 
 def _devices(summary: FleetSummary) -> tuple[list[str], list[list[str]]]:
     """Without the interval, so that a line fits a terminal."""
-    names = summary.followed.index
+    names = summary.succeeded.index
     lines = [["Device", *fleet_summary.HEADERS]]
     lines += [[shortened(name), *summary.cells(name)] for name in names[:DEVICES_SHOWN]]
     headers, *lines = (line[:3] + line[4:] for line in lines)

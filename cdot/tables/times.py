@@ -79,8 +79,8 @@ def _parts(columns: list[pd.Series]) -> dict[str, pd.Series]:
 
 def _no_time(columns: list[pd.Series]) -> ValueError:
     return ValueError(
-        f"The columns {listed(column.name for column in columns)} make no time. --time takes a "
-        "date and a time of day, or year, month, day, hour and so on. For others, give a "
+        f"The columns {listed(column.name for column in columns)} do not form a time. --time takes "
+        "a date and a time of day, or year, month, day, hour and so on. For others, give a "
         "--time-format with a space between the columns, such as '%y %j'."
     )
 

@@ -44,7 +44,7 @@ def read_workbook(file: BinaryIO, asked: str | None, keys: set[str]) -> Table:
     table = framed([spelt(cell) for cell in grid[0]], list(grid[1:].T), top + 2)
     if has_unsaved and (lost := _unsaved_formulas(file, found[0], grid, top)):
         cause = (
-            f"Empty for want of a saved value: {counted(len(lost), 'formula')}, from cell "
+            f"The workbook has no saved value for {counted(len(lost), 'formula')}, from cell "
             f"{lost[0].coordinate}. Open the workbook in a spreadsheet and save it again."
         )
         if any(fold(spelt(grid[0, cell.column - 1])) in keys for cell in lost):

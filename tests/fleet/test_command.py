@@ -105,7 +105,7 @@ def test_a_python_fleet_carries_on_in_the_command(run, table):
         ({}, "--by state", "--by and --label name the same column"),
         ({}, "--jobs 0", "jobs must not be 0"),
         ({"state": None}, "", "No device has labels"),
-        ({"device": range(360)}, "", "they are no devices"),
+        ({"device": range(360)}, "", "it does not name devices"),
     ],
 )
 def test_a_fault_of_the_whole_table_writes_nothing(run, table, change, options, cause):

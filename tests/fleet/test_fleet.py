@@ -83,14 +83,14 @@ def test_a_bad_device_stays_as_it_was(fleet, table):
 
 
 def test_an_interruption_moves_no_device(fleet, table, monkeypatch):
-    follow, calls = Batches.follow, iter([False, True])
+    adapt, calls = Batches.adapt, iter([False, True])
 
     def interrupted(self, model):
         if next(calls):
             raise KeyboardInterrupt
-        return follow(self, model)
+        return adapt(self, model)
 
-    monkeypatch.setattr(Batches, "follow", interrupted)
+    monkeypatch.setattr(Batches, "adapt", interrupted)
     with pytest.raises(KeyboardInterrupt):
         fleet.adapt(rows(table, 2))
     assert (len(fleet["a"].history_), fleet.summary().loc["a", "steps"]) == (0, 0)
@@ -106,7 +106,7 @@ def test_new_devices_new_classes_and_late_labels(fleet, table):
     assert not fleet.predict_proba(new)[:, 0].any()
     fleet.correct(new.assign(device=7)[:6], a["state"][:6])
     assert fleet[7].history_[-1].n_labelled == 6
-    with pytest.raises(ValueError, match="'e' has no track"):
+    with pytest.raises(ValueError, match="'e' has no model"):
         fleet.correct(new.assign(device="e"), a["state"])
 
 
@@ -189,7 +189,7 @@ def test_bad_tables_are_refused(table, monkeypatch):
         (X[COLUMNS], table["state"], "needs one column 'device'"),
         (X, table["state"][1:], "360 rows"),
         (X, [None] * len(X), "y has none"),
-        (X.assign(device=range(len(X))), table["state"], "they are no devices"),
+        (X.assign(device=range(len(X))), table["state"], "it does not name devices"),
     ]:
         with pytest.raises(ValueError, match=cause):
             fleet.fit(bad, y)

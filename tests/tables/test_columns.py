@@ -63,7 +63,7 @@ def test_a_time_of_day_that_is_unclear_takes_a_format(new_year, adapt):
     assert adapt(table, options).refused("Row 2, column 'Time'", "--time-format")
     adapt(table, options, "--time-format", "%Y-%m-%d %H%M")
     assert times_in_the_state().tolist() == when.floor("min")[31:].tolist()
-    assert adapt(table, "--time pressure voltage --label state").refused("make no time")
+    assert adapt(table, "--time pressure voltage --label state").refused("do not form a time")
 
 
 def test_the_table_may_follow_the_time_column(readings, adapt):
@@ -78,7 +78,7 @@ def test_a_month_that_comes_round_again_is_refused(form, readings, adapt):
     table, _ = readings(14)
     when = pd.to_datetime(table.pop("date")).dt
     table["month"], options = when.strftime(form), "--time month --label state"
-    assert adapt(table, options).refused("comes round again in row 368", "--time year month")
+    assert adapt(table, options).refused("starts over in row 368", "--time year month")
     assert adapt(table[::-1], options).refused("comes round again")
     shuffled = table.assign(Year=when.year).sample(frac=1, random_state=0)
     assert adapt(shuffled, options).refused("Use --time Year month")
@@ -110,7 +110,7 @@ def test_categories_survive_the_state_late_labels_and_the_report(leaks, adapt):
     table.loc[45:, "leak"] = table["leak"].str.upper()
     table.loc[[70, 72], "leak"] = "Maybe", None
     run = adapt(table[:40:-1], STATE, name="in.parquet")
-    assert "Not absorbed again: 4 rows" in run.out
+    assert "The state had seen 4 rows" in run.out
     assert "'Maybe' in 'leak'" in run.out
     table.loc[50, "state"] = truth[50]
     run = adapt(table, f"{STATE} --report report.html")

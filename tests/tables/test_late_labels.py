@@ -102,7 +102,7 @@ def test_a_new_class_is_added_and_earlier_rows_keep_their_labels(is_late, readin
     truth[cracked] = "cracked"
     adapt(table if is_late else table[table["date"] < "2024-04"], f"{MONTHLY} {STATE}")
     run = adapt(with_labels(table, truth, 4), f"{STATE} --report report.html")
-    assert "New among the classes: 'cracked'" in run.out
+    assert "The labels added new classes: 'cracked'" in run.out
     assert cdot.load("model.cdot").classes_.tolist() == ["cracked", "good", "worn"]
     for got in (run.table["predicted"], adapt(table, STATE).table["predicted"]):
         assert (got == truth)[table["date"] < "2024-04"].all()

@@ -83,7 +83,7 @@ def test_a_file_may_repeat_absorbed_periods(window, overlapping, adapt):
         rows = pd.concat(parts[max(0, end - window) : end])
         run = adapt(rows, f"{MONTHLY} {STATE}")
         pd.testing.assert_frame_equal(run.results.set_axis(rows.index), whole.loc[rows.index])
-    assert "Not absorbed again" in run.out
+    assert "The state had seen again" in run.out
     assert_same_model()
 
 
@@ -230,21 +230,26 @@ def test_a_state_of_format_1_still_carries_on(adapt):
     saved = Path(__file__).parent / "saved"
     Path("model.cdot").write_bytes((saved / "format-1.cdot").read_bytes())
     run = adapt((saved / "readings.csv").read_bytes(), STATE)
-    assert "Not absorbed again: 40 rows" in run.out
+    assert "The state had seen 40 rows" in run.out
     assert "part of 2024-03, which gains 8 rows" in run.out
     assert run.table["predicted"].tolist() == ["good", "worn"] * 32
     assert [step.n_rows for step in cdot.load("model.cdot").history_] == [16, 16, 16]
 
 
-def test_a_state_that_filled_its_empty_cells_carries_on_and_takes_late_labels(adapt):
-    """It has absorbed the same 40 rows, with a median in place of every eighth voltage."""
+def resumed_with_gaps_and_a_late_label(name):
     saved = Path(__file__).parent / "saved"
-    Path("model.cdot").write_bytes((saved / "format-2.cdot").read_bytes())
+    Path("model.cdot").write_bytes((saved / name).read_bytes())
     table, truth = pd.read_csv(saved / "readings.csv"), pd.Series(["good", "worn"] * 32)
     table.loc[5::8, "voltage"] = np.nan
     table.loc[21, "state"] = truth[21]
+    return table, truth
+
+
+def test_a_state_that_filled_its_empty_cells_carries_on_and_takes_late_labels(adapt):
+    """It has absorbed the same 40 rows, with a median in place of every eighth voltage."""
+    table, truth = resumed_with_gaps_and_a_late_label("format-2.cdot")
     run = adapt(table, f"{STATE} --report report.html")
-    assert "Not absorbed again: 40 rows" in run.out
+    assert "The state had seen 40 rows" in run.out
     assert "Too late to use: 1 new label from 2024-02" in run.out
     assert run.table["predicted"].equals(truth)
     assert run.table["status"].tolist() == ["source"] * 16 + ["ok"] * 48
@@ -255,16 +260,12 @@ def test_a_state_that_filled_its_empty_cells_carries_on_and_takes_late_labels(ad
 
 def test_a_state_that_knew_rows_in_single_precision_knows_them_still(adapt):
     """It has absorbed the same 40 rows, with every eighth voltage empty."""
-    saved = Path(__file__).parent / "saved"
-    Path("model.cdot").write_bytes((saved / "format-3.cdot").read_bytes())
-    table, truth = pd.read_csv(saved / "readings.csv"), pd.Series(["good", "worn"] * 32)
-    table.loc[5::8, "voltage"] = np.nan
-    table.loc[21, "state"] = truth[21]
+    table, truth = resumed_with_gaps_and_a_late_label("format-3.cdot")
     run = adapt(table.assign(site=["north", "south"] * 32), STATE)
-    assert "Not absorbed again: 40 rows" in run.out
+    assert "The state had seen 40 rows" in run.out
     assert "Used 1 late label, from 2024-02" in run.out
     assert run.table["predicted"].equals(truth)
-    assert "Not absorbed again: 64 rows" in adapt(table, STATE).out
+    assert "The state had seen 64 rows" in adapt(table, STATE).out
 
 
 def test_rows_are_told_apart_beyond_single_precision(adapt):
@@ -277,11 +278,11 @@ def test_rows_are_told_apart_beyond_single_precision(adapt):
     lows, highs = part(2, np.arange(1, 21), []), part(2, [], np.arange(301, 321))
     adapt(pd.concat([source, lows.assign(state=None)]), f"--time day --label state {STATE}")
     run = adapt(highs.assign(state=None), STATE)
-    assert "Not absorbed again" not in run.out
+    assert "The state had seen again" not in run.out
     assert run.table["predicted"].tolist() == highs["state"].tolist()
     mixed = pd.concat([source, lows, highs]).sample(50, random_state=0)
     run = adapt(mixed.assign(state=None), STATE)
-    assert "Not absorbed again: 50 rows" in run.out
+    assert "The state had seen 50 rows" in run.out
     assert run.table["predicted"].tolist() == mixed["state"].tolist()
     assert [step.n_rows for step in cdot.load("model.cdot").history_] == [40]
 

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.frozen import FrozenEstimator
 
 from cdot.datasets.frames import feature_columns, frame_periods
-from cdot.datasets.history import History, identifiers
+from cdot.datasets.history import MIN_CLASS_ROWS, History, identifiers
 from cdot.fleet.devices import split_frame
 from cdot.tables.table import counted, listed
 from cdot.tracking import CDOT, TrackingWarning
@@ -31,8 +31,6 @@ from .result import ESTIMATES, BacktestResult
 # Past this share for one class, accuracy says little about the others.
 IMBALANCE = 0.8
 FEW_PERIODS = 3
-# A class with fewer rows may be a slip of the pen.
-RARE_ROWS = 3
 
 
 def backtest(
@@ -113,7 +111,7 @@ def backtest(
     replay, outcomes, records = _run(history, model, n_labels, progress)
     comparison = Comparison(outcomes, metric or _default_metric(outcomes), min_gain)
     if not any(comparison.metric in defined(outcome.truth) for outcome in outcomes):
-        raise ValueError("No period has two classes, as balanced accuracy needs. Cut longer ones.")
+        raise ValueError("Balanced accuracy needs a period with two classes. Cut longer periods.")
     metrics = [*METRICS][: 3 if replay.positive is None else None]
     table = pd.DataFrame(
         records, columns=["period", "method", "rows", "labels", *metrics, *ESTIMATES]
@@ -138,7 +136,7 @@ def _check(
     if metric not in (None, "accuracy", "balanced_accuracy"):
         raise ValueError(f'metric must be "accuracy" or "balanced_accuracy", not {metric!r}.')
     if not (isinstance(min_gain, Real) and 0 <= min_gain < 1):
-        raise ValueError(f"min_gain is from 0 to 1, and 0.01 is one point; got {min_gain!r}.")
+        raise ValueError(f"min_gain must be from 0 to 1 (0.01 is one point); got {min_gain!r}.")
 
 
 def _without_identifiers(X: pd.DataFrame, order: np.ndarray, notes: list[str]) -> pd.DataFrame:
@@ -146,7 +144,7 @@ def _without_identifiers(X: pd.DataFrame, order: np.ndarray, notes: list[str]) -
     if len(found) == X.shape[1]:
         raise ValueError(f"{listed(found)} look like identifiers or dates. Name the features.")
     if found:
-        notes.append(f"Not used, as identifiers or dates: {listed(found)}.")
+        notes.append(f"Columns not used (identifiers or dates): {listed(found)}.")
     return X.drop(columns=found)
 
 
@@ -188,16 +186,20 @@ def _notes(replay: Replay, is_frozen: bool) -> list[str]:
         f"Features: {listed(history.X.columns)}.",
     ]
     if is_frozen:
-        notes.append("The classifier came fitted: any tested row that it has seen flatters it.")
+        notes.append(
+            "The classifier was already fitted, so it scores too well on rows it has seen."
+        )
     if n_periods < FEW_PERIODS:
         notes.append("So few periods cannot show whether a gain will last.")
     if n_unlabelled := int((history.codes < 0).sum()):
-        notes.append(f"Not scored, for want of a label: {counted(n_unlabelled, 'row')}.")
+        notes.append(f"The scores leave out {counted(n_unlabelled, 'row')} with no label.")
     if later := np.setdiff1d(history.classes, y).tolist():
-        notes.append(f"First seen after training, so learned only from labels: {listed(later)}.")
-    if rare := history.classes[np.bincount(history.codes + 1)[1:] < RARE_ROWS].tolist():
         notes.append(
-            f"Counted as classes, though under {RARE_ROWS} rows have them: {listed(rare)}."
+            f"Only methods with new labels can learn these later classes: {listed(later)}."
+        )
+    if rare := history.classes[np.bincount(history.codes + 1)[1:] < MIN_CLASS_ROWS].tolist():
+        notes.append(
+            f"These classes may be typos, as under {MIN_CLASS_ROWS} rows have them: {listed(rare)}."
         )
     if replay.positive is not None:
         rarer = history.classes.tolist()[replay.positive]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cdot.fleet.devices import Devices, Failure, by_message, on_each, require_a_success, shortened
-from cdot.fleet.standing import FAILED, ranked
+from cdot.fleet.status import FAILED, ranked
 from cdot.tables.table import counted
 from cdot.workers import Tasks, Workers
 

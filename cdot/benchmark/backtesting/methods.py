@@ -98,8 +98,8 @@ class Retrainer:
         own = fitted.classifier
         own = own.estimator if isinstance(own, FrozenEstimator) else own
         # With no drifting column, a CDOT fits its classifier and little else.
-        still: dict[str, Any] = {} if fitted.preset == "paper" else {"drifting": []}
-        ours = clone(fitted).set_params(classifier=own, **still)
+        no_drift: dict[str, Any] = {} if fitted.preset == "paper" else {"drifting": []}
+        ours = clone(fitted).set_params(classifier=own, **no_drift)
         self._template = own if _wraps_directly(fitted) else ours
         self.problems: list[str] = []
 

@@ -103,9 +103,9 @@ def _draw_estimates(ax: Axes, rows: pd.DataFrame) -> None:
     bars = ax.bar(rows.index, width, 1, low, color=PALETTE[0], alpha=0.18, label="90% interval")
     for bar in bars:
         bar.sticky_edges.y.clear()
-    if len(doubts := estimates[rows["status"] == "uncertain"]):
+    if len(uncertain := estimates[rows["status"] == "uncertain"]):
         colour = STATUS_COLOURS["uncertain"]
-        ax.plot(doubts, "o", color=colour, ms=size + 3, label="called uncertain", zorder=4)
+        ax.plot(uncertain, "o", color=colour, ms=size + 3, label="called uncertain", zorder=4)
 
 
 def _marker_size(periods: pd.Series | pd.DataFrame) -> float:

@@ -1,4 +1,4 @@
-"""Replaying a history. The labels stay here, and each method gets only those that it is due."""
+"""Prequential evaluation of a history. Each method sees only the labels that it is allowed."""
 
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor

@@ -1,4 +1,4 @@
-"""Where each device stands, and the devices in the order in which they need attention."""
+"""Each device's latest status, and the devices in the order in which they need attention."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
@@ -12,7 +12,7 @@ OWN, SHARED, FAILED = "own", "shared", "failed"
 
 
 @dataclass(frozen=True)
-class Standing:
+class DeviceStatus:
     """What is known of a device without opening its model. It is part of the saved format."""
 
     status: str
@@ -48,10 +48,10 @@ class Standing:
         )
 
 
-def summary(standings: Mapping[str, Standing], failures: Mapping[str, str]) -> pd.DataFrame:
-    columns = [field.name for field in fields(Standing) if field.name != "classes"]
-    table = pd.DataFrame(map(asdict, standings.values()), list(standings), columns)
-    figures = {field.name: float for field in fields(Standing) if field.type == float | None}
+def summary(statuses: Mapping[str, DeviceStatus], failures: Mapping[str, str]) -> pd.DataFrame:
+    columns = [field.name for field in fields(DeviceStatus) if field.name != "classes"]
+    table = pd.DataFrame(map(asdict, statuses.values()), list(statuses), columns)
+    figures = {field.name: float for field in fields(DeviceStatus) if field.type == float | None}
     return ranked(table.astype(figures | {"steps": "Int64"}), failures)
 
 

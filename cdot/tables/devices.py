@@ -17,23 +17,23 @@ from .fleet_summary import DeviceSummary
 from .labelling import Reading, label, labels_of, read_for
 from .labels import is_labelled, loose, read_labels
 from .options import Conventions, Options
-from .schedule import unsettled
+from .schedule import pending_rows
 from .state import State
 from .table import Table, as_text
 from .times import batches, cut, with_source_joined
 
 
-class Said(NamedTuple):
-    """What a device's rows were told: the `verdicts` have positions in its own `classes`."""
+class DeviceResult(NamedTuple):
+    """A device's results. The `predictions` are positions in its own `classes`."""
 
-    verdicts: np.ndarray
+    predictions: np.ndarray
     classes: list
     conventions: Conventions
     device_summary: DeviceSummary
 
 
 def devices_of(table: Table, options: Options, is_first: bool) -> Devices:
-    """A slip in the options is refused now, before it fails each device in turn."""
+    """A mistake in the options is refused here, so that it does not fail each device in turn."""
     named = {"--time": options.time_columns}
     if is_first:
         named |= {"--label": [options.label or ""], "--ignore": options.ignore or []}
@@ -75,8 +75,8 @@ def rows_of(table: Table, rows: np.ndarray) -> Table:
 
 
 @dataclass(frozen=True)
-class TablePart:
-    """A `cdot.fleet.tracks.Part`. The `options` have the fleet's conventions, for a new device."""
+class DeviceTable:
+    """A `cdot.fleet.tracks.DeviceRows`. A new device gets the conventions in `options`."""
 
     table: Table
     options: Options
@@ -87,7 +87,7 @@ class TablePart:
         column = self.table.find(options.label) if options.label else None
         if column is None or not is_labelled(read_labels(column), options.spelling).any():
             return none, none
-        rows = unsettled(self._as_new.rows, State())
+        rows = pending_rows(self._as_new.rows, State())
         labelled = is_labelled(rows.labels, options.spelling)
         if options.batch_size:
             periods = batches(rows.times, labelled, options.batch_size)
@@ -102,7 +102,7 @@ class TablePart:
         classes = np.array(list(map(spell, labels)))
         return self.table.row_numbers.get_indexer(rows.numbers[chosen]), classes[codes]
 
-    def follow(self, model: CDOT | None) -> tuple[CDOT, Said]:
+    def adapt(self, model: CDOT | None) -> tuple[CDOT, DeviceResult]:
         options = self.options
         if model is None:
             state, reading = State(clone(self.template)), self._as_new
@@ -114,10 +114,10 @@ class TablePart:
                 options = replace(options, conventions=conventions)
             reading = read_for(self.table, state, options)
         summary, kept, _ = label(reading, state, options)
-        verdicts = repack_fields(summary.verdicts[["predicted", "confidence", "status"]])
+        predictions = repack_fields(summary.predictions[["predicted", "confidence", "status"]])
         conventions = replace(reading.rows.conventions, categories={})
-        said = Said(verdicts, state.classes, conventions, DeviceSummary.of(summary))
-        return kept.to_model(options), said
+        result = DeviceResult(predictions, state.classes, conventions, DeviceSummary.of(summary))
+        return kept.to_model(options), result
 
     def fit(self) -> CDOT:
         # So few of the times may be ambiguous, and they are not needed.
