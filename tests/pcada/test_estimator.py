@@ -239,14 +239,18 @@ def test_damaged_foreign_and_newer_files_are_refused(tmp_path):
 
 
 @pytest.mark.usefixtures("each_precision")
-@pytest.mark.parametrize("protocol", ["portraits", "caltran"])
-def test_the_papers_camera_protocols_run_on_resnet(protocol, portraits_folder, caltran_folder):
+@pytest.mark.parametrize(
+    ("protocol", "backbone"), [("portraits", "resnet18"), ("caltran", "resnet10t")]
+)
+def test_the_papers_camera_protocols_run_on_resnet(
+    protocol, backbone, portraits_folder, caltran_folder
+):
     if protocol == "portraits":
         stream = portraits(portraits_folder, domain_size=20, n_warmup=2, n_online=2)
     else:
         stream = caltran(caltran_folder, size=32, n_warmup=3)
     model = pcada.PCAda(
-        backbone="resnet18",
+        backbone=backbone,
         pretrained=False,
         source_steps=25,
         episodes=2,

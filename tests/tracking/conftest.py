@@ -1,5 +1,26 @@
+from copy import deepcopy
+
+import joblib
 import numpy as np
 import pytest
+
+import cdot
+
+
+@pytest.fixture(scope="session")
+def fit():
+    """As ``cdot.CDOT().fit``, but each source is fitted once, and a test gets its own copy."""
+    fitted = {}
+
+    def fit(X, y, warmup=()):
+        if (key := joblib.hash([X, y])) not in fitted:
+            fitted[key] = cdot.CDOT().fit(X, y)
+        model = deepcopy(fitted[key])
+        for batch in warmup:
+            model.adapt(batch)
+        return model
+
+    return fit
 
 
 @pytest.fixture

@@ -14,22 +14,22 @@ from cdot.benchmark import evaluate
 from cdot.datasets import load, moons, rotate_points, synthetic
 
 
-def online_accuracy(stream, units=1):
-    model = cdot.CDOT().fit(stream.X * units, stream.y)
+def online_accuracy(fit, stream, units=1):
+    model = fit(stream.X * units, stream.y)
     scores = [model.adapt(d.X * units).score(d.X_test * units, d.y_test) for d in stream.domains]
     assert all(step.status == "ok" or scores[step.step] < 0.95 for step in model.history_)
     return np.mean(scores)
 
 
 @pytest.mark.parametrize("units", [(1, 1), (1e4, 1e-3)])
-def test_follows_moons_through_a_whole_turn_in_any_units(units):
-    assert online_accuracy(moons(n_steps=20, random_counts=True), np.array(units)) > 0.99
+def test_follows_moons_through_a_whole_turn_in_any_units(fit, units):
+    assert online_accuracy(fit, moons(n_steps=20, random_counts=True), np.array(units)) > 0.99
 
 
 @pytest.mark.parametrize(("seed", "batch_size"), [(4, 50), (38, 50), (302, 30)])
-def test_moons_half_a_turn_on_are_not_taken_for_the_source(seed, batch_size):
+def test_moons_half_a_turn_on_are_not_taken_for_the_source(fit, seed, batch_size):
     stream = moons(n_steps=12, batch_size=batch_size, random_counts=True, random_state=seed)
-    assert online_accuracy(stream) > 0.98
+    assert online_accuracy(fit, stream) > 0.98
 
 
 @pytest.mark.filterwarnings("ignore::cdot.TrackingWarning")
@@ -38,9 +38,9 @@ def test_moons_half_a_turn_on_are_not_taken_for_the_source(seed, batch_size):
     ("drift", "least"),
     [("translation", 0.99), ("rotation", 0.98), ("crossing", 0.88), ("class-shares", 0.99)],
 )
-def test_follows_gaussian_classes(drift, least, n_features):
+def test_follows_gaussian_classes(fit, drift, least, n_features):
     """While classes cross, no classifier can average more than about 0.915."""
-    assert online_accuracy(synthetic(drift, n_features=n_features)) > least
+    assert online_accuracy(fit, synthetic(drift, n_features=n_features)) > least
 
 
 def test_a_symmetric_cloud_that_turns_is_not_taken_for_the_source(blobs):
@@ -153,7 +153,7 @@ def test_a_sample_of_a_large_batch_does_as_well_as_the_true_means(seed):
         means[y] + rng.standard_normal((len(y), 32)) for means in (centres, centres + moves)
     )
     best = (pairwise_distances_argmin(batch, centres + moves) == y).mean()
-    assert cdot.CDOT().fit(X, y).adapt(batch).score(batch, y) > best - 0.005
+    assert cdot.CDOT().fit(X[:5000], y[:5000]).adapt(batch).score(batch, y) > best - 0.005
 
 
 def test_many_columns_are_tracked_on_their_main_axes(blobs):

@@ -31,9 +31,9 @@ def test_a_seed_repeats_and_a_second_fit_starts_afresh(blobs):
     np.testing.assert_array_equal(used.mapped_, fresh.mapped_)
 
 
-def test_reading_the_model_does_not_change_its_future():
+def test_reading_the_model_does_not_change_its_future(fit):
     stream = moons(n_steps=4)
-    read, unread = (cdot.CDOT().fit(stream.X, stream.y) for _ in range(2))
+    read, unread = (fit(stream.X, stream.y) for _ in range(2))
     for batch in stream.targets:
         for method in (read.predict, read.predict_proba, read.transform, read.inverse_transform):
             method(batch)
@@ -44,16 +44,16 @@ def test_reading_the_model_does_not_change_its_future():
     assert read.history_ == unread.history_
 
 
-def test_forecast_labels_the_next_batch_better_than_the_present():
+def test_forecast_labels_the_next_batch_better_than_the_present(fit):
     stream = moons(n_steps=5)
-    model = cdot.CDOT().fit(stream.X, stream.y, warmup=stream.targets[:4])
+    model = fit(stream.X, stream.y, warmup=stream.targets[:4])
     test = stream.domains[4].X_test, stream.domains[4].y_test
     assert model.forecast().score(*test) > 0.99 > 0.98 > model.score(*test)
 
 
-def test_transform_follows_a_rotation():
+def test_transform_follows_a_rotation(fit):
     stream = moons(n_steps=5, batch_size=200)
-    model = cdot.CDOT().fit(stream.X, stream.y, warmup=stream.targets)
+    model = fit(stream.X, stream.y, warmup=stream.targets)
     turned = stream.X @ [[0, 1], [-1, 0]]
     assert np.linalg.norm(model.transform(stream.X) - turned, axis=1).mean() < 0.08
     assert np.linalg.norm(model.mapped_ - turned, axis=1).mean() < 0.08
@@ -93,7 +93,7 @@ def test_a_torch_device_gives_the_results_of_numpy(device, preset):
     torch = pytest.importorskip("torch")
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
-    stream = moons(n_steps=3)
+    stream = moons(n_steps=3, n_source=190)
     plain, on_device = (
         cdot.fit_sequence(stream.X, stream.y, stream.targets, preset=preset, device=name)
         for name in (None, device)

@@ -16,10 +16,10 @@ def only(labels, rows):
 
 
 @pytest.fixture(params=[100, 170])
-def jumped(request):
+def jumped(fit, request):
     """A model that has followed three steps and then met a jump, and the domains from there on."""
     stream = moons(n_steps=6, degrees=8, batch_size=100)
-    model = cdot.CDOT().fit(stream.X, stream.y, warmup=stream.targets[:3])
+    model = fit(stream.X, stream.y, warmup=stream.targets[:3])
     later = [(rotate_points(d.X, request.param), d.y) for d in stream.domains[3:]]
     with pytest.warns(cdot.TrackingWarning, match="Batch 3 is uncertain"):
         model.adapt(later[0][0])
@@ -45,23 +45,23 @@ def test_five_suggested_labels_a_class_restore_the_track(jumped, method, n_steps
     assert len(model.history_) == n_steps
 
 
-def test_a_cluster_that_matches_no_class_is_flagged(blobs):
-    model = cdot.CDOT().fit(*blobs((100, 100)))
+def test_a_cluster_that_matches_no_class_is_flagged(fit, blobs):
+    model = fit(*blobs((100, 100)))
     with pytest.warns(cdot.TrackingWarning):
         model.adapt(blobs((50, 50, 25), centres=[(0, 0), (10, 0), (5, 20)])[0])
 
 
-def test_a_warning_turned_into_an_error_leaves_the_model_as_it_was(blobs):
+def test_a_warning_turned_into_an_error_leaves_the_model_as_it_was(fit, blobs):
     X, y = blobs((100, 100))
-    model = cdot.CDOT().fit(X, y)
+    model = fit(X, y)
     with warnings.catch_warnings(action="error"), pytest.raises(cdot.TrackingWarning):
         model.adapt(rotate_points(X, 90))
     assert model.history_ == []
     assert model.score(X, y) == 1
 
 
-def test_labels_reveal_a_swap_that_the_features_cannot(blobs):
-    model = cdot.CDOT().fit(*blobs((100, 100)))
+def test_labels_reveal_a_swap_that_the_features_cannot(fit, blobs):
+    model = fit(*blobs((100, 100)))
     X, y = blobs((50, 50))
     model.adapt(X, only(1 - y, np.arange(8)))
     for _ in range(3):
@@ -69,8 +69,8 @@ def test_labels_reveal_a_swap_that_the_features_cannot(blobs):
         assert model.adapt(X).score(X, 1 - y) == 1
 
 
-def test_one_wrong_label_does_not_move_the_track(blobs):
-    model = cdot.CDOT().fit(*blobs((100, 100)))
+def test_one_wrong_label_does_not_move_the_track(fit, blobs):
+    model = fit(*blobs((100, 100)))
     X, y = blobs((50, 50), shift=(1, 1))
     known = only(y, np.arange(6))
     known[0] = 1 - known[0]
@@ -96,9 +96,9 @@ def test_suggestions_are_distinct_rows_and_favour_the_unsure(blobs):
 
 @pytest.mark.filterwarnings("ignore::cdot.TrackingWarning")
 @pytest.mark.parametrize(("n_labels", "least"), [(10, 0.8), (30, 0.9)])
-def test_right_labels_mend_a_real_stream_and_never_harm_it(data_folder, n_labels, least):
+def test_right_labels_mend_a_real_stream_and_never_harm_it(fit, data_folder, n_labels, least):
     stream = cdot.datasets.load("gas")
-    model = cdot.CDOT().fit(stream.X, stream.y)
+    model = fit(stream.X, stream.y)
     for domain in stream.domains:
         X, y = domain.X, domain.y
         before = model.adapt(X).score(X, y)
@@ -114,8 +114,8 @@ def test_labels_that_are_a_third_wrong_clear_no_alarm(jumped):
 
 
 @pytest.mark.parametrize("speed", [0, 0.3])
-def test_probabilities_are_calibrated_where_classes_overlap(blobs, speed):
-    model = cdot.CDOT().fit(*blobs((500, 500), centres=[(0, 0), (3, 0)]))
+def test_probabilities_are_calibrated_where_classes_overlap(fit, blobs, speed):
+    model = fit(*blobs((500, 500), centres=[(0, 0), (3, 0)]))
     for step in range(1, 6):
         X, y = blobs((2000, 2000), centres=[(0, 0), (3, speed * step)])
         model.adapt(X)

@@ -92,8 +92,8 @@ def test_tiny_batches_are_labelled_and_wait_for_the_next(pair, n_rows, preset):
 
 @pytest.mark.parametrize("speed", [0, 0.5])
 @pytest.mark.parametrize("counts", [(60, 0, 0), (0, 30, 30), (80, 15, 5)])
-def test_class_shares_may_change_and_come_back(blobs, counts, speed):
-    model = cdot.CDOT().fit(*blobs((30, 30, 30)))
+def test_class_shares_may_change_and_come_back(fit, blobs, counts, speed):
+    model = fit(*blobs((30, 30, 30)))
     for step, now in enumerate([counts] * 5 + [(20, 20, 20)], start=1):
         batch, truth = blobs(now, speed * step * SHIFT)
         np.testing.assert_array_equal(model.adapt(batch).predict(batch), truth)

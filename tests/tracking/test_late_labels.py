@@ -11,7 +11,7 @@ import cdot
 from cdot.datasets import moons
 
 pytestmark = pytest.mark.filterwarnings("ignore::cdot.TrackingWarning")
-STREAM = moons(n_steps=4, batch_size=100)
+STREAM = moons(n_steps=4, n_source=190, batch_size=100)
 
 
 def first(labels, n):
@@ -19,8 +19,8 @@ def first(labels, n):
 
 
 @pytest.mark.parametrize("is_saved", [False, True])
-def test_late_labels_give_the_model_that_labels_on_time_give(tmp_path, is_saved):
-    on_time, late = (cdot.CDOT().fit(STREAM.X, STREAM.y) for _ in range(2))
+def test_late_labels_give_the_model_that_labels_on_time_give(fit, tmp_path, is_saved):
+    on_time, late = (fit(STREAM.X, STREAM.y) for _ in range(2))
     for step, domain in enumerate(STREAM.domains):
         on_time.adapt(domain.X, first(domain.y, 10 * (step == 1)))
         late.adapt(domain.X)
@@ -105,9 +105,9 @@ def test_a_label_of_a_new_class_adds_the_class(blobs, tmp_path, classifier, is_l
     ("classes", "slip"),
     [(["dry", "wet"], "Wet "), (["dry", "wet"], ""), ([0, 1], -1), ([0, 1], "1")],
 )
-def test_a_slip_is_not_a_new_class(blobs, classes, slip):
+def test_a_slip_is_not_a_new_class(fit, blobs, classes, slip):
     X, y = blobs()
-    model = cdot.CDOT().fit(X, np.array(classes)[y])
+    model = fit(X, np.array(classes)[y])
     with pytest.raises(ValueError, match="does not look like a new one"):
         model.adapt(X, [slip] + [None] * 49)
 

@@ -33,9 +33,9 @@ def test_with_no_drift_the_estimate_is_the_bayes_accuracy(blobs, gap):
     assert step.status == "ok"
 
 
-def test_the_unadapted_estimate_falls_while_ours_holds():
+def test_the_unadapted_estimate_falls_while_ours_holds(fit):
     stream = moons(n_steps=6, batch_size=200)
-    model, last = cdot.CDOT().fit(stream.X, stream.y), stream.domains[-1]
+    model, last = fit(stream.X, stream.y), stream.domains[-1]
     unadapted = model.score(last.X, last.y)
     step = [model.adapt(X).history_[-1] for X in stream.targets][-1]
     assert unadapted < 0.7
@@ -74,9 +74,9 @@ def test_a_shift_that_may_be_the_sensors_is_uncertain_until_it_is_named():
 
 @pytest.mark.parametrize("degrees", [0, 8])
 @pytest.mark.parametrize("spoil", [lambda X: X * [1000, 1], lambda X: X * [0, 1] - [999, 0]])
-def test_the_status_clears_after_one_bad_batch(spoil, degrees):
+def test_the_status_clears_after_one_bad_batch(fit, spoil, degrees):
     stream = moons(n_steps=7, degrees=degrees, batch_size=200)
-    model = cdot.CDOT().fit(stream.X, stream.y, stream.targets[:4])
+    model = fit(stream.X, stream.y, stream.targets[:4])
     model.adapt(spoil(stream.targets[4]))
     if model.score(spoil(stream.targets[4]), stream.domains[4].y) < 0.8:
         assert model.history_[-1].status == "uncertain"

@@ -64,8 +64,8 @@ def test_the_classifier_is_not_made_worse(make):
 
 @pytest.mark.parametrize("speed", [0, 1.5])
 @pytest.mark.parametrize("spoil", [lambda x: 1000 * x, lambda x: 0 * x - 999, lambda x: x * np.nan])
-def test_one_bad_batch_does_not_spoil_later_ones(blobs, spoil, speed):
-    model = cdot.CDOT().fit(*blobs((100, 100, 100)))
+def test_one_bad_batch_does_not_spoil_later_ones(fit, blobs, spoil, speed):
+    model = fit(*blobs((100, 100, 100)))
     for step in range(1, 10):
         X, y = blobs((40, 40, 40), shift=(speed * step, 0))
         if step == 6:

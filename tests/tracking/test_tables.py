@@ -32,8 +32,13 @@ def follow(convert, **params):
     return model, convert(X), y
 
 
-def test_drift_is_followed_through_categories_and_missing_cells(tmp_path):
-    model, X, y = follow(lambda frame: frame)
+@pytest.fixture(scope="module")
+def followed():
+    return follow(lambda frame: frame)
+
+
+def test_drift_is_followed_through_categories_and_missing_cells(followed, tmp_path):
+    model, X, y = followed
     assert model.score(X, y) > 0.97
     assert model.score(X[X.u.isna()], y[X.u.isna()]) > 0.9
     assert model.mapped_["kind"].tolist() == table(0)[0]["kind"].tolist()
@@ -45,13 +50,13 @@ def test_drift_is_followed_through_categories_and_missing_cells(tmp_path):
 
 
 @pytest.mark.parametrize("library", ["polars", "arrow", "pandas extension types"])
-def test_every_kind_of_frame_gives_the_same_labels(library):
+def test_every_kind_of_frame_gives_the_same_labels(followed, library):
     convert = {
         "polars": lambda frame: pytest.importorskip("polars").from_pandas(frame),
         "arrow": pa.Table.from_pandas,
         "pandas extension types": lambda frame: frame.convert_dtypes().astype({"kind": "category"}),
     }[library]
-    (model, X, _), (plain, frame, _) = follow(convert), follow(lambda frame: frame)
+    (model, X, _), (plain, frame, _) = follow(convert), followed
     np.testing.assert_array_equal(model.predict(X), plain.predict(frame))
     np.testing.assert_array_equal(model.predict(convert(frame.iloc[:, ::-1])), plain.predict(frame))
     assert type(model.inverse_transform(X)) is type(X)
@@ -72,8 +77,8 @@ def test_a_pipeline_is_asked_in_the_users_own_kind_of_frame():
     assert kinds == {polars.DataFrame}
 
 
-def test_a_new_category_and_an_empty_column_are_taken():
-    model, (X, y) = cdot.CDOT().fit(*table(0)), table(1)
+def test_a_new_category_and_an_empty_column_are_taken(fit):
+    model, (X, y) = fit(*table(0)), table(1)
     X = X.assign(u=np.nan, kind=X.kind.mask(y == 0, "new"))
     assert model.adapt(X).score(X, y) > 0.95
     assert np.isfinite(model.predict_proba(X.assign(v=None, kind=None))).all()
