@@ -16,6 +16,7 @@ from stopwatch import timed_process
 N_WEEKS, N_SENSORS, ROWS_A_DEVICE = 10, 14, 2500
 COLUMNS = "--time time --every 1W --label state"
 ADAPT = f"--out out.csv {COLUMNS}"
+FLEET = "--by device --jobs 1 --state fleet.cdot"
 # The arguments of `cdot`. FUNCTIONS has the same work in Python.
 COMMANDS = {
     "adapt": f"adapt start.csv --state first.cdot {ADAPT}",
@@ -23,7 +24,7 @@ COMMANDS = {
     "resume": "adapt next.csv --state state.cdot --out out.csv",
     "late labels": "adapt late.csv --state state.cdot --out out.csv",
     "back-test, with a report": f"backtest history.csv --report out.html {COLUMNS}",
-    "fleet, with a report": f"adapt fleet.csv --by device --jobs 1 --state fleet.cdot --report out.html {ADAPT}",
+    "fleet, with a report": f"adapt fleet.csv {FLEET} --report out.html {ADAPT}",
 }
 NEED_A_STATE = ("resume", "late labels")
 

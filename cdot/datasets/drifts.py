@@ -32,7 +32,7 @@ def synthetic(
     n_source: int = 300,
     batch_size: int = 150,
     n_features: int = 2,
-    random_state: int | None = 0,
+    random_state: int | np.random.Generator | None = 0,
 ) -> Stream:
     """Three Gaussian classes under one of `DRIFTS`. Features past the second are noise."""
     if drift not in DRIFTS:

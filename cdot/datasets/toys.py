@@ -44,10 +44,10 @@ def moons(
 
 def digits(
     *,
-    n_source: int = 600,
-    batch_size: int = 400,
     n_steps: int = 12,
     degrees: float = 5.0,
+    n_source: int = 600,
+    batch_size: int = 400,
     random_state: int | None = 0,
 ) -> Stream:
     """scikit-learn's 1,797 handwritten digits, as rows of 64 pixels, turning by `degrees` a step.

@@ -40,8 +40,8 @@ class Fleet(ClassifierMixin, BaseEstimator):
     whose first rows have 20 labels or more, of two classes or more, is fitted on those. Any other
     starts from the shared source, which is fitted once on all devices' first labels.
 
-    A device that fails keeps its last model, and a `FleetWarning` names the cause. If all fail, that
-    is a ValueError. After an error or an interruption, no model has changed.
+    A device that fails keeps its last model, and a `FleetWarning` names the cause. If all fail,
+    that is a ValueError. After an error or an interruption, no model has changed.
 
     Parameters
     ----------

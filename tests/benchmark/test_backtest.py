@@ -137,7 +137,7 @@ def test_a_frozen_pipeline_on_categories_and_empty_cells(library):
     assert accuracy["retraining"] > before + 0.05
 
 
-def test_a_slip_and_a_category_that_one_period_lacks_are_noted():
+def test_a_typo_and_a_category_that_one_period_lacks_are_noted():
     frame = history(n_periods=3).assign(site=["north", "south"] * 120)
     frame.loc[frame["week"] == 1, "site"] = "north"
     frame.loc[239, "state"] = "wron"
@@ -168,7 +168,7 @@ def test_an_untidy_history():
     assert table["balanced_accuracy"].notna().tolist() == [False] * 4 + [True]
     assert "auc" not in table
     assert result.summary["accuracy"].notna().all()
-    for words in ("Trained on period 0 to 1", "dates: 'serial'", "41 rows", "labels: 'broken'"):
+    for words in ("Trained on period 0 to 1", "dates): 'serial'", "41 rows", "classes: 'broken'"):
         assert words in notes
 
 
@@ -247,7 +247,7 @@ def test_the_advice_allows_for_noise_and_cost(n_rows, others, expected):
         (lambda f: f.assign(state=f["state"][:80]), {}, "No labelled period is left"),
         (lambda f: f.assign(state="good"), {}, "two classes or more"),
         (lambda f: f.assign(state=f["x"]), {}, "all whole numbers"),
-        (lambda f: f.assign(week=f.index), {}, "Make longer ones"),
+        (lambda f: f.assign(week=f.index), {}, "Make longer periods"),
         (lambda f: f.assign(x=f["x"].mask(f.index == 99, np.inf)), {}, "In period 1: .*infinity"),
         (lambda f: f, {"features": ["x", "state"]}, "is the label"),
         (lambda f: f, {"ignore": ["z"]}, "no column 'z'"),

@@ -115,7 +115,7 @@ def test_a_time_format_settles_ambiguous_dates():
         (["2024-01-01"], {"every": "fortnight"}, "Use a frequency"),
         (["2024-01-01"], {"every": 5}, "Use a frequency"),
         (["2024-01-01"], {"every": "0D"}, "0D"),
-        (["2024-01-01"], {"time_format": "%d%d"}, "twice"),
+        (["2024-01-01"], {"time_format": "%d%d"}, "repeats a field"),
         (pd.to_timedelta([1], unit="D"), {"every": "M"}, "Durations cannot"),
         ([1, 2], {"every": "D"}, "holds no dates"),
         ([1, 2], {"every": 0}, "positive number"),

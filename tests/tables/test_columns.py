@@ -79,7 +79,7 @@ def test_a_month_that_comes_round_again_is_refused(form, readings, adapt):
     when = pd.to_datetime(table.pop("date")).dt
     table["month"], options = when.strftime(form), "--time month --label state"
     assert adapt(table, options).refused("starts over in row 368", "--time year month")
-    assert adapt(table[::-1], options).refused("comes round again")
+    assert adapt(table[::-1], options).refused("starts over")
     shuffled = table.assign(Year=when.year).sample(frac=1, random_state=0)
     assert adapt(shuffled, options).refused("Use --time Year month")
 

@@ -128,7 +128,7 @@ def test_a_new_class_takes_the_type_of_the_others(readings, adapt):
     table["state"] = table["state"].map({"good": 1, "worn": 2}).astype(object)
     adapt(table, f"{MONTHLY} {STATE}", name="in.xlsx")
     table.loc[40:44, "state"] = "cracked"
-    assert adapt(table, STATE).refused("'cracked'", "needs a new source")
+    assert adapt(table, STATE).refused("'cracked'", "cannot be added as a class")
     table.loc[40:44, "state"] = "7.0"
     adapt(table, STATE)
     assert cdot.load("model.cdot").classes_.tolist() == [1, 2, 7]

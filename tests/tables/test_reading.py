@@ -336,7 +336,7 @@ def test_a_formula_with_no_saved_value_is_explained(readings, adapt):
     table, _ = readings(2)
     adapt(with_cell(table, 5, "voltage", "=B5/1000"), name="in.xlsx")
     (note,) = read("in.xlsx").notes
-    assert "saved value: 1 formula, from cell C5" in note
+    assert "saved value for 1 formula, from cell C5" in note
     assert adapt(table.assign(state="=B2>0"), name="in.xlsx").refused("saved value", "D2")
 
 

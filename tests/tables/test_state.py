@@ -83,7 +83,7 @@ def test_a_file_may_repeat_absorbed_periods(window, overlapping, adapt):
         rows = pd.concat(parts[max(0, end - window) : end])
         run = adapt(rows, f"{MONTHLY} {STATE}")
         pd.testing.assert_frame_equal(run.results.set_axis(rows.index), whole.loc[rows.index])
-    assert "The state had seen again" in run.out
+    assert "The state had seen" in run.out
     assert_same_model()
 
 
@@ -142,7 +142,7 @@ def test_next_months_columns_are_matched_by_name(overlapping, adapt):
         (lambda t: t.assign(date=2), "", "another kind"),
         (lambda t: t, "--every 1W", "with --every 1M"),
         (lambda t: t, "--batch-size 9", "without --batch-size"),
-        (lambda t: t, "--features voltage", "features cannot change"),
+        (lambda t: t, "--features voltage", "To change the saved model's features"),
         (lambda t: t, "--ignore voltage", "'voltage' is a feature"),
         (lambda t: t, "--state typo.cdot", "no state typo.cdot"),
         (lambda t: t, f"{MONTHLY} --state typo.cdot", "no state typo.cdot"),
@@ -278,7 +278,7 @@ def test_rows_are_told_apart_beyond_single_precision(adapt):
     lows, highs = part(2, np.arange(1, 21), []), part(2, [], np.arange(301, 321))
     adapt(pd.concat([source, lows.assign(state=None)]), f"--time day --label state {STATE}")
     run = adapt(highs.assign(state=None), STATE)
-    assert "The state had seen again" not in run.out
+    assert "The state had seen" not in run.out
     assert run.table["predicted"].tolist() == highs["state"].tolist()
     mixed = pd.concat([source, lows, highs]).sample(50, random_state=0)
     run = adapt(mixed.assign(state=None), STATE)
@@ -292,7 +292,7 @@ def test_rows_are_known_after_a_spreadsheet_or_single_precision(overlapping, ada
     whole = adapt(table, f"{MONTHLY} {STATE}").results
     assert adapt(table.to_csv(index=False, float_format="%.15g"), STATE).results.equals(whole)
     single = table.astype({"pressure": "float32", "voltage": "float32"})
-    assert "again: 273 rows" in adapt(single, STATE, name="in.parquet").out
+    assert "had seen 273 rows" in adapt(single, STATE, name="in.parquet").out
 
 
 def open_rows():
