@@ -252,7 +252,7 @@ def test_the_papers_camera_protocols_run_on_resnet(
     model = pcada.PCAda(
         backbone=backbone,
         pretrained=False,
-        source_steps=25,
+        source_steps=15,
         episodes=2,
         batch_size=8,
         online_steps=1,

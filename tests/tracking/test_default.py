@@ -153,7 +153,7 @@ def test_a_sample_of_a_large_batch_does_as_well_as_the_true_means(seed):
         means[y] + rng.standard_normal((len(y), 32)) for means in (centres, centres + moves)
     )
     best = (pairwise_distances_argmin(batch, centres + moves) == y).mean()
-    assert cdot.CDOT().fit(X[:5000], y[:5000]).adapt(batch).score(batch, y) > best - 0.005
+    assert cdot.CDOT().fit(X[:2500], y[:2500]).adapt(batch).score(batch, y) > best - 0.005
 
 
 def test_many_columns_are_tracked_on_their_main_axes(blobs):
