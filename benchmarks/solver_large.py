@@ -19,7 +19,7 @@ from stopwatch import timed
 
 import cdot
 
-ERROR, DENSE_POINTS, TRIAL_POINTS = 1e-3, 6000, 3000
+ERROR, DENSE_POINTS, TRIAL_POINTS = 1e-3, 6000, 1000
 FULL = {"reg": 0.1, "class_reg": 0.1, "time_reg": 1.0}
 
 
