@@ -6,7 +6,7 @@ import pytest
 HEAVY = {"torch", "ot", "matplotlib"}
 HELP = "import cdot.cli; cdot.cli.main([])"
 TRACK = (
-    "import cdot, cdot.datasets; s = cdot.datasets.moons(n_steps=2);"
+    "import cdot, cdot.datasets; s = cdot.datasets.moons(n_steps=2, n_source=60);"
     "cdot.fit_sequence(s.X, s.y, s.targets)"
 )
 

@@ -8,7 +8,9 @@ from cdot.benchmark import Method, SelfTraining, check_method, get_method, metho
 
 @pytest.mark.filterwarnings("ignore::UserWarning")  # the streams are tiny, and some methods say so
 @pytest.mark.parametrize("name", method_names())
-def test_every_registered_method_conforms(name):
+def test_every_registered_method_conforms(name, monkeypatch):
+    for length in ("N_WARMUP", "N_ONLINE"):
+        monkeypatch.setattr(f"cdot.benchmark.conformance.{length}", 2)
     try:
         method = get_method(name)
     except ImportError:

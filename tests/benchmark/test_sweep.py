@@ -1,4 +1,6 @@
+import gc
 import json
+import mmap
 import os
 import sys
 import warnings
@@ -108,10 +110,10 @@ def test_other_data_settings_or_code_are_run_again(tmp_path, monkeypatch):
     def is_resumed(stream, model):
         return all(resumed(run_benchmark({"d": stream}, {"m": model}, 1, out=tmp_path)))
 
-    stream = moons(n_steps=1)
+    stream = moons(n_steps=1, n_source=60)
     assert [is_resumed(stream, cdot.CDOT()) for _ in range(2)] == [False, True]
     assert not is_resumed(stream, cdot.CDOT(reg=0.3))
-    assert not is_resumed(moons(n_steps=1, random_state=1), cdot.CDOT())
+    assert not is_resumed(moons(n_steps=1, n_source=60, random_state=1), cdot.CDOT())
 
     source = tmp_path / "edited_method.py"
     source.write_text("from cdot.benchmark import SourceOnly\nclass Mine(SourceOnly): pass\n")
@@ -143,9 +145,12 @@ def test_warnings_and_memory_are_recorded():
     kept = []
 
     def waste():
-        kept.append(np.ones(5_000_000))
+        # Fresh pages, since the allocator may reuse memory that the process already holds.
+        kept.append(np.frombuffer(mmap.mmap(-1, 40_000_000)))
+        kept[-1].fill(1)
         warnings.warn("wasteful", stacklevel=1)
 
+    gc.collect()
     (record,) = run_benchmark(SMALL, {"m": failing_with(waste)}, 1).records
     assert record["warnings"] == ["UserWarning: wasteful"]
     assert 110 < record["added_memory_mb"] < record["peak_memory_mb"]

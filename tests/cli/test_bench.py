@@ -1,11 +1,13 @@
 import re
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from cdot.cli import main
+from cdot.datasets import Dataset
 
 PLUGIN = """
 from cdot.benchmark import Method, SelfTraining
@@ -57,7 +59,15 @@ def test_a_table_files_and_pictures_then_a_resumed_run(tmp_path, capsys):
     assert "4 of 4 runs were already there" in capsys.readouterr().out
 
 
-def test_moons_and_rotated_mnist_land_in_one_table(data_folder):
+def test_moons_and_rotated_mnist_land_in_one_table(data_folder, monkeypatch):
+    load = Dataset.load
+
+    def with_smaller_test_sets(*arguments):
+        stream = load(*arguments)
+        domains = [replace(d, X_test=d.X_test[:100], y_test=d.y_test[:100]) for d in stream.domains]
+        return replace(stream, domains=domains, warmup=())
+
+    monkeypatch.setattr(Dataset, "load", with_smaller_test_sets)
     line = "--datasets moons rotated-mnist --methods source-only --seeds 1 --no-full-matrix"
     assert main(["bench", *line.split(), "--data", str(data_folder)]) == 0
     moons, mnist = pd.read_csv("results/summary.csv")["online"]

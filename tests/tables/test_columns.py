@@ -208,3 +208,9 @@ def test_many_numbered_classes_are_labels(readings, adapt):
     table["state"] = table.index % 25
     table["pressure"] += 1000 * table["state"]
     assert adapt(table).table["predicted"].nunique() == 25
+
+
+def test_a_serial_number_with_a_gap_and_a_repeat_is_queried(readings, adapt):
+    table, _ = readings(2)
+    serial = pd.Series(range(len(table)), dtype=float).replace({7: 6, 30: None})
+    assert adapt(table.assign(serial=serial)).refused("'serial' looks like a row number")

@@ -78,7 +78,7 @@ def test_rows_that_miss_a_correction_keep_their_results_with_their_status(readin
     unchecked = table[march & (table.index % 5 != 0)]
     run = adapt(unchecked, STATE)
     assert run.status == 3
-    assert f"before late labels changed their period: {len(unchecked)} rows" in run.out
+    assert f"results of {len(unchecked)} rows date from before late labels" in run.out
     assert run.results.set_axis(unchecked.index).equals(before.loc[unchecked.index])
 
 

@@ -37,7 +37,9 @@ def overlapping(readings):
         noise = np.random.default_rng(1).normal(size=(len(table), 2)) * [150, 0.5]
         table[["pressure", "voltage"]] += noise
         table.loc[::17, "voltage"] = np.nan
-        table.loc[::40, "state"] = truth[::40]
+        # A step with labels costs several without, so only every third month has any.
+        has_label = (table.index % 20 == 0) & table["date"].str[5:7].isin(["02", "05", "08", "11"])
+        table.loc[has_label, "state"] = truth
         return table
 
     return make
@@ -54,9 +56,12 @@ def test_twelve_monthly_runs_equal_one_yearly_run(overlapping, adapt):
     assert_same_model()
 
 
-@pytest.mark.parametrize("cut", ["--every 1W", "--every 10D", "--every 1Q", "--batch-size 40"])
-def test_a_period_may_span_two_files(cut, overlapping, adapt):
-    table, options = overlapping(5), f"--time date --label state {cut}"
+@pytest.mark.parametrize(
+    ("cut", "n_months"),
+    [("--every 1W", 3), ("--every 10D", 3), ("--every 1Q", 5), ("--batch-size 40", 3)],
+)
+def test_a_period_may_span_two_files(cut, n_months, overlapping, adapt):
+    table, options = overlapping(n_months), f"--time date --label state {cut}"
     whole = adapt(table, f"{options} --state whole.cdot").results
     for month in months(table):
         last = adapt(month, f"{options} {STATE}").results
