@@ -75,8 +75,13 @@ class StoredPlan(Plan):
     matrix: Array
     is_users: bool = False
 
+    @property
+    def _height(self) -> int:
+        """A panel's temporaries stay smaller than a large plan."""
+        return panel_height(self.matrix, self.matrix.shape[1], max(self.matrix.nbytes, 2**25))
+
     def panels(self, start: int, stop: int, dtype: Any) -> Iterator[tuple[slice, int, Array]]:
-        xp, height = namespace(self.matrix), panel_height(self.matrix, self.matrix.shape[1])
+        xp, height = namespace(self.matrix), self._height
         for rows, group in cut_rows(start, stop, height, self.problem.classes):
             if not self.is_users:
                 yield rows, group, xp.astype(self.matrix[rows], dtype, copy=True)
@@ -92,7 +97,7 @@ class StoredPlan(Plan):
 
     def add_outer(self, left: Array, right: Array) -> None:
         left, right = cast(left, self.matrix.dtype), cast(right, self.matrix.dtype)
-        for rows, _ in cut_rows(0, len(left), panel_height(left, len(right)), ()):
+        for rows, _ in cut_rows(0, len(left), self._height, ()):
             self.matrix[rows] += left[rows, None] * right
 
     def for_user(self) -> Array:

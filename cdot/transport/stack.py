@@ -24,6 +24,10 @@ AXES = {
 _MOST_ENTRIES, _SHARPEST = 200_000, 1e4
 
 
+def _figure(name: str) -> Any:
+    return property(lambda solutions: solutions._figures(name))
+
+
 @dataclass(frozen=True, eq=False)
 class Solutions:
     """The attributes of a `Solution`, but for `trace`, each with a first axis along the stack.
@@ -37,6 +41,9 @@ class Solutions:
     _alone: dict[int, Solution] = field(repr=False)
     """The problems that were then solved by themselves."""
     _inputs: Any = field(repr=False, default=None)
+
+    converged, n_iter, residual = _figure("converged"), _figure("n_iter"), _figure("residual")
+    transport_cost, gap = _figure("transport_cost"), _figure("gap")
 
     @cached_property
     def plan(self) -> Array:
@@ -53,26 +60,6 @@ class Solutions:
     def potentials(self) -> tuple[Array, Array]:
         f = self._array("f", lambda solution: solution.potentials[0])
         return f, self._array("g", lambda solution: solution.potentials[1])
-
-    @property
-    def converged(self) -> np.ndarray:
-        return self._figures("converged")
-
-    @property
-    def n_iter(self) -> np.ndarray:
-        return self._figures("n_iter")
-
-    @property
-    def residual(self) -> np.ndarray:
-        return self._figures("residual")
-
-    @property
-    def transport_cost(self) -> np.ndarray:
-        return self._figures("transport_cost")
-
-    @property
-    def gap(self) -> np.ndarray:
-        return self._figures("gap")
 
     @property
     def objective(self) -> Array:
