@@ -1,8 +1,10 @@
 import os
+from copy import deepcopy
 from datetime import datetime, timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import joblib
 import numpy as np
 import pooch
 import pytest
@@ -31,6 +33,26 @@ def downloads_stay_on_loopback(monkeypatch):
         return fetch(self, url, *args, **kwargs)
 
     monkeypatch.setattr(pooch.HTTPDownloader, "__call__", guarded)
+
+
+@pytest.fixture(scope="session")
+def fitted_sources():
+    return {}
+
+
+@pytest.fixture
+def each_source_fitted_once(fitted_sources, monkeypatch):
+    """For tests of tables and fleets, most of which train on the very same rows."""
+    from cdot.tracking.source import Source
+
+    fit = Source.fit
+
+    def cached(*arguments, **options):
+        if (key := joblib.hash([arguments, options])) not in fitted_sources:
+            fitted_sources[key] = fit(*arguments, **options)
+        return deepcopy(fitted_sources[key])
+
+    monkeypatch.setattr(Source, "fit", cached)
 
 
 def striped_image(vertical, frame, rng, size):

@@ -21,6 +21,7 @@ from cdot.benchmark.backtesting.advice import Comparison, Outcome, advise
 from cdot.datasets.history import identifiers
 
 XY = ["x", "y"]
+pytestmark = pytest.mark.usefixtures("each_source_fitted_once")
 
 
 def history(drift=1.5, n_periods=4, n=80):

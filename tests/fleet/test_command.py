@@ -13,7 +13,7 @@ RESULTS = ["predicted", "confidence", "status"]
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
+def run(tmp_path, monkeypatch, capsys, each_source_fitted_once):
     """Gives the exit status, the output's table if there is one, and what was printed."""
     monkeypatch.chdir(tmp_path)
 

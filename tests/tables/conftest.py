@@ -55,7 +55,7 @@ def readings():
 
 
 @pytest.fixture
-def adapt(tmp_path, monkeypatch, capsys):
+def adapt(tmp_path, monkeypatch, capsys, each_source_fitted_once):
     """Runs `cdot adapt` in an empty folder, on a DataFrame, text, bytes or a file already there."""
     monkeypatch.chdir(tmp_path)
 
