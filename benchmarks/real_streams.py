@@ -1,4 +1,4 @@
-"""The tables of docs/tracking.md on real streams.
+"""The tables of docs/accuracy.md on real streams.
 
     python benchmarks/real_streams.py {suite,ablation,sensitivity}
 
@@ -105,7 +105,7 @@ def variant_gains(path, variants, protocols):
             model = cdot.CDOT(settings=settings).fit(*source)
         else:  # A fit takes longer than a stream, and would come out the same.
             model = usual.forecast()
-            model._track = replace(model._track, settings=settings)
+            model._course = replace(model._course, track=replace(model._track, settings=settings))
         for protocol in protocols:
             row[name, protocol] = accuracy(model.forecast(), later[protocol]) - unadapted[protocol]
     return row

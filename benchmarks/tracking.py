@@ -1,4 +1,4 @@
-"""The tables of docs/tracking.md.
+"""The tables of docs/accuracy.md.
 
     python benchmarks/tracking.py {accuracy,ablation,unseen,health,speed}
 
