@@ -12,7 +12,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .adapt import SOME_FAILED, add_reading_arguments, as_path, options_of, with_help
+from .adapt import SOME_FAILED, add_reading_arguments, as_path, options_of
+from .help import with_help
 
 if TYPE_CHECKING:
     from cdot import BacktestResult
@@ -20,24 +21,15 @@ if TYPE_CHECKING:
     from cdot.tables.table import Table
 
 PASSED = ("every", "batch_size", "source_periods", "n_labels", "metric", "min_gain")
-HELP = {
-    "--report": "write a self-contained HTML page",
-    "--out": "write every period's figures, as CSV",
-    "--classifier": "import your own scikit-learn classifier",
-    "--source-periods": "how many of the first periods to train on (default: 1)",
-    "--n-labels": "how many labels 'cdot with labels' gets in each period (default: 10)",
-    "--metric": "the metric behind the advice (default: balanced if one class has over 80%%)",
-    "--min-gain": "the least gain that is worth a costlier method (default: 0.01, one point)",
-}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = with_help(parser, HELP)
+    add = with_help(parser)
     add("--report", type=as_path, metavar="FILE")
-    add("--out", type=as_path, metavar="FILE")
+    add("--out", type=as_path, metavar="FILE", help="write every period's figures, as CSV")
     add_reading_arguments(parser, "columns")
 
-    add = with_help(parser.add_argument_group("the test"), HELP)
+    add = with_help(parser.add_argument_group("the test"))
     add("--classifier", metavar="MODULE:NAME")
     add("--source-periods", type=int, default=1, metavar="N")
     add("--n-labels", type=int, default=10, metavar="N")
