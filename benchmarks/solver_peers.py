@@ -59,13 +59,13 @@ def run_pot(case: Case, tol: float, dtype: str, method: str) -> np.ndarray:
         return ot.sinkhorn(a, b, cost, case.reg, method, 20_000, tol / np.sqrt(len(b)))
 
 
-def run_pot_batch(case: Case, tol: float, method: str) -> np.ndarray:
+def run_pot_batch(case: Case, tol: float, dtype: str, method: str) -> np.ndarray:
     import ot
 
-    source, target, a, b = arrays(case, "float32")
+    source, target, a, b = arrays(case, dtype)
+    cost, threshold = ot.dist_batch(source, target), tol / np.sqrt(b.shape[1])
     with warnings.catch_warnings(action="ignore"):
-        options = {"a": a, "b": b, "reg": case.reg, "max_iter": 5000, "tol": tol, "method": method}
-        return ot.solve_batch(ot.dist_batch(source, target), **options).plan
+        return ot.solve_batch(cost, case.reg, a, b, 5000, threshold, method).plan
 
 
 def run_ott(case: Case, tol: float, dtype: str, log_domain: bool, momentum: float) -> np.ndarray:
@@ -131,7 +131,7 @@ PLAIN_PEERS = {
     "regot": (run_regot, grid(method=("sinkhorn_splr", "sinkhorn_lbfgs_dual"))),
 }
 STACK_PEERS = {
-    "POT": (run_pot_batch, grid(method=("sinkhorn", "log_sinkhorn"))),
+    "POT": (run_pot_batch, grid(dtype=DTYPES, method=("sinkhorn", "log_sinkhorn"))),
     "OTT-JAX": PLAIN_PEERS["OTT-JAX"],
 }
 LOOP_SETTINGS = grid(dtype=DTYPES, tol=(1e-3, 1e-4), step=(1.0, 3.0, 0.3, 10.0))
