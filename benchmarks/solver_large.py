@@ -48,14 +48,12 @@ def report_full(options: argparse.Namespace) -> None:
         )
     points = options.points or 100_000
     budget = 0 if options.device != "cpu" or points < 30_000 else None
-    seconds, large = run_cdot(draw(points, points), options.device, memory=budget)
+    seconds, large = run_cdot(draw(points, points), options.device, memory=budget, progress=True)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     print(
         f"{points:,} a side: {seconds:.1f} s, {peak:.2f} GB, {large.trace.passes[-1]} passes,",
         large,
     )
-    print("objective, in %.1f s: %.6f" % timed(lambda: large.objective))  # noqa: UP031
-    print("gap, in %.1f s: %.1e" % timed(lambda: large.gap), flush=True)  # noqa: UP031
     small = draw(DENSE_POINTS, DENSE_POINTS)
     dense_seconds, dense = min(
         (run_cdot(small, options.device) for _ in range(2)), key=lambda r: r[0]
@@ -64,6 +62,8 @@ def report_full(options: argparse.Namespace) -> None:
     each, dense_each = 1e9 * seconds / points**2, 1e9 * dense_seconds / DENSE_POINTS**2
     print(f"ns an entry: {each:.2f}, dense {dense_each:.2f}, ratio {each / dense_each:.2f}")
     print(f"mapped points at {DENSE_POINTS:,} a side are at most {apart:.1e} apart")
+    print("objective, in %.1f s: %.6f" % timed(lambda: large.objective))  # noqa: UP031
+    print("gap, in %.1f s: %.1e" % timed(lambda: large.gap), flush=True)  # noqa: UP031
 
 
 def ott(case: peers.Case, device: str, momentum: float, batch: int) -> Callable[[], tuple]:

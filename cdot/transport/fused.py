@@ -75,13 +75,17 @@ def sweep(kernel: Array, row_weights: Array, scaling: Array) -> tuple[Array, Arr
         for i in range(first, min(first + ROWS_PER_PARTIAL_SUM, stop), 4):
             i1, i2, i3 = min(i + 1, stop - 1), min(i + 2, stop - 1), min(i + 3, stop - 1)
             k0, k1, k2, k3 = kernel[i], kernel[i1], kernel[i2], kernel[i3]
-            s0 = s1 = s2 = s3 = real(0)
-            for j in range(width):
-                s0, s1 = s0 + k0[j] * v[j], s1 + k1[j] * v[j]
-                s2, s3 = s2 + k2[j] * v[j], s3 + k3[j] * v[j]
+            s0 = s1 = s2 = s3 = 0.0
+            # One long sum in float32 would drop its small terms, and so overfill every column.
+            for left in range(0, width, _LONG_ENOUGH):
+                t0 = t1 = t2 = t3 = real(0)
+                for j in range(np.uint64(left), np.uint64(min(left + _LONG_ENOUGH, width))):
+                    t0, t1 = t0 + k0[j] * v[j], t1 + k1[j] * v[j]
+                    t2, t3 = t2 + k2[j] * v[j], t3 + k3[j] * v[j]
+                s0, s1, s2, s3 = s0 + t0, s1 + t1, s2 + t2, s3 + t3
             row_sums[i], row_sums[i1], row_sums[i2], row_sums[i3] = s0, s1, s2, s3
-            u0, u1 = real(row_weights[i]) / s0, real(row_weights[i1] * (i1 > i)) / s1
-            u2, u3 = real(row_weights[i2] * (i2 > i1)) / s2, real(row_weights[i3] * (i3 > i2)) / s3
+            u0, u1 = real(row_weights[i] / s0), real(row_weights[i1] * (i1 > i) / s1)
+            u2, u3 = real(row_weights[i2] * (i2 > i1) / s2), real(row_weights[i3] * (i3 > i2) / s3)
             for j in range(width):
                 partial[j] += u0 * k0[j] + u1 * k1[j] + u2 * k2[j] + u3 * k3[j]
         for j in range(width):
@@ -114,9 +118,9 @@ def subtract_omega(logits: Array, rows: Array, columns: Array, strength: float) 
     real, width = logits.dtype.type, logits.shape[1]
     low, high, most = real(OMEGA_RANGE[0]), real(OMEGA_RANGE[1]), real(strength + np.log(strength))
     z, omega, image = np.empty(_STRIP, real), np.empty(_STRIP, real), np.empty(_STRIP, real)
-    for first in range(0, width, _STRIP):
-        table = columns[first : first + _STRIP]
-        for i in range(len(logits)):
+    for i in range(len(logits)):
+        for first in range(0, width, _STRIP):
+            table = columns[first : first + _STRIP]
             row, offset, count = logits[i, first : first + _STRIP], rows[i], len(table)
             for j in range(count):
                 z[j] = smaller(larger(row[j] + offset + table[j], real(LOG_FLOOR)), most)

@@ -6,6 +6,8 @@ compiled for NumPy. Vectors are float64, whatever the matrices are.
 
 import math
 from collections.abc import Sequence
+from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 from .arrays import Array, cast, column_blocks, namespace, row_dots, safe_log
@@ -16,6 +18,7 @@ LOG_FLOOR = -60.0
 """Kernel entries stay above exp(LOG_FLOOR): no column is ever empty, and none is denormal."""
 LIFT = 2.0**40
 """Entries of a plan are multiplied by this before they are squared, so as not to underflow."""
+_SHORT_SUM = 1024
 
 
 class RowState(NamedTuple):
@@ -51,8 +54,16 @@ def exponentiate(logits: Array, penalty: Array | None, scale: float, potential: 
 
 def sweep(kernel: Array, row_weights: Array, scaling: Array) -> tuple[Array, Array]:
     """One Sinkhorn iteration: K v, and the transpose of K times (a / K v)."""
-    row_sums = cast(kernel @ cast(scaling, kernel.dtype), scaling.dtype)
-    return row_sums, cast(cast(row_weights / row_sums, kernel.dtype) @ kernel, scaling.dtype)
+    row_sums = _long_product(kernel, scaling)
+    return row_sums, _long_product(kernel.T, row_weights / row_sums)
+
+
+def _long_product(matrix: Array, vector: Array) -> Array:
+    """A CPU's BLAS drops the small terms of a long float32 sum, where a GPU's adds in a tree."""
+    narrow, width = cast(vector, matrix.dtype), len(vector)
+    step = width if getattr(matrix, "is_cuda", False) or matrix.itemsize == 8 else _SHORT_SUM
+    strips = (slice(left, left + step) for left in range(0, width, step))
+    return reduce(add, (cast(matrix[:, strip] @ narrow[strip], vector.dtype) for strip in strips))
 
 
 def rescale(kernel: Array, row_scaling: Array, column_scaling: Array, out: Array) -> None:

@@ -79,6 +79,14 @@ def test_omega_is_wrights(module, strength, dtype, tolerance):
     np.testing.assert_allclose(-logits[0], expected, rtol=tolerance, atol=tolerance / 10)
 
 
+def test_a_sweep_over_a_long_row_keeps_the_mass(to_backend):
+    rng = np.random.default_rng(0)
+    kernel = to_backend(np.exp(3 * rng.normal(size=(8, 200_000)) - 12).astype("float32"))
+    a, v = to_backend(np.full(8, 1 / 8)), to_backend(rng.uniform(0.5, 2, 200_000))
+    module = fused if isinstance(kernel, np.ndarray) else passes
+    assert abs(float(module.sweep(kernel, a, v)[1] @ v) - 1) < 4e-7
+
+
 def run_steps(module, convert):
     """Three rounds of Anderson's history, then an extrapolation that is cut and one that is not."""
     rng, (n, m) = np.random.default_rng(0), (31, 19)
