@@ -57,6 +57,7 @@ def main(path="paper_figure_4.png"):
             time, passes, iterations = arrival(trace, excess)
             print(f"reg {reg}, {name}: {time:.1f} ms, {passes} passes, {iterations} iterations")
         by_time.set(title=f"reg = {reg}", xlabel="milliseconds", ylim=(CLOSE / 10, 3))
+        by_time.tick_params(axis="x", which="minor", labelbottom=False)
         by_passes.set(xlabel="passes over the n x m entries")
         by_passes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), frameon=False)
     figure.supylabel("objective above the optimum, relative")
