@@ -1,6 +1,7 @@
 """The network that every method shares: a scaler, a feature extractor φ and a head f_θ."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from math import prod
 from typing import NamedTuple
@@ -83,7 +84,10 @@ class Network(nn.Module):
         self.is_static = self.is_built_in or str(chosen).startswith("resnet")
         self.scaler = Scaler(shape)
         self.extractor = _make_extractor(chosen, shape, pretrained)
-        feature_shape = _feature_shape(self.extractor, shape)
+        with _narrow_convolutions(self.extractor) as narrow:
+            feature_shape = _feature_shape(self.extractor, shape)
+        # Eight bits of mantissa suit pixels, but would blur the columns of a table.
+        self.suits_bfloat16 = self.has_images and not narrow
         self.n_channels, self.n_features = feature_shape[0], prod(feature_shape)
         self.head = Head(self.n_features, HIDDEN_UNITS if self.has_images else MLP_UNITS, n_classes)
         self.layout = torch.channels_last if self.has_images else torch.contiguous_format
@@ -124,8 +128,7 @@ class Network(nn.Module):
         return torch.cat([function(block.to(self.device)) for block in rows.split(n_rows)])
 
     def _precision(self, fast: bool) -> torch.autocast:
-        # Eight bits of mantissa suit pixels, but would blur the columns of a table.
-        enabled = fast and self.has_images and has_bfloat16(self.device)
+        enabled = fast and self.suits_bfloat16 and has_bfloat16(self.device)
         return torch.autocast(self.device.type, torch.bfloat16, enabled, cache_enabled=False)
 
 
@@ -190,6 +193,25 @@ def _make_extractor(backbone: object, shape: tuple[int, ...], pretrained: bool) 
     if config.get("fixed_input_size") and (size := tuple(config["input_size"][1:])) != shape[1:]:
         return nn.Sequential(nn.Upsample(size, mode="bilinear"), model)
     return model
+
+
+@contextmanager
+def _narrow_convolutions(extractor: nn.Module) -> Iterator[list[nn.Module]]:
+    """Collect the convolutions that meet an input narrower than their stride.
+
+    In bfloat16, torch's CPU kernel fills their weights' gradient from uninitialised memory.
+    """
+    narrow: list[nn.Module] = []
+
+    def inspect(layer: nn.Conv2d, inputs: tuple[Tensor, ...]) -> None:
+        if any(images.shape[-1] < layer.stride[-1] for images in inputs):
+            narrow.append(layer)
+
+    with ExitStack() as hooks:
+        for layer in extractor.modules():
+            if isinstance(layer, nn.Conv2d):
+                hooks.enter_context(layer.register_forward_pre_hook(inspect))
+        yield narrow
 
 
 @torch.no_grad()

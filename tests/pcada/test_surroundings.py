@@ -19,6 +19,7 @@ from torch import nn
 import pcada
 from cdot import TrackingWarning
 from pcada import runtime, seeding
+from pcada.networks import Network
 
 X, y = make_blobs(60, centers=[(-4, 4), (4, -4)], random_state=0)
 IMAGES = np.random.default_rng(0).integers(256, size=(60, 12, 12), dtype=np.uint8)
@@ -145,6 +146,14 @@ def test_a_name_on_the_hub_is_a_backbone(monkeypatch, tmp_path):
     config.write_text("{}")
     with pytest.raises(ValueError, match="cannot build the backbone 'hf-hub:owner/name'"):
         model.fit(IMAGES, y)
+
+
+@pytest.mark.parametrize("width, is_exact", [(12, True), (40, False)])
+def test_images_narrower_than_a_stride_train_in_float32(monkeypatch, width, is_exact):
+    monkeypatch.setattr("pcada.networks.has_bfloat16", lambda device: True)
+    network = Network("test_resnet", (1, 40, width), n_classes=2, pretrained=False)
+    images = torch.linspace(-1, 1, 2 * 40 * width).reshape(2, 1, 40, width)
+    assert torch.equal(network.features(images, fast=True), network.features(images)) == is_exact
 
 
 def test_a_warning_that_is_an_error_leaves_the_model_as_it_was():
