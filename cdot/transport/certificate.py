@@ -9,8 +9,9 @@ from .kernel import over_rows
 from .penalties import best_log_mass
 from .plans import Plan
 from .problem import Problem
-from .regularizers import SMOOTHING, time_gradient, time_penalty, time_row_gradient, user_penalty
+from .regularizers import SMOOTHING, time_gradient, time_penalty, time_row_gradient
 from .steps import tilt
+from .user_regularizer import user_penalty
 
 
 class Measures(NamedTuple):

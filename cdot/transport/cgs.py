@@ -5,11 +5,13 @@ import weakref
 from functools import cache, partial
 
 from .arrays import Array, cast, inner, row_dots
+from .kernel import for_each_panel
 from .pace import Pace
 from .plans import Plan, StoredPlan
-from .regularizers import time_gradient, time_penalty, user_penalty
+from .regularizers import time_gradient, time_penalty
 from .sinkhorn import Sinkhorn
 from .solution import Progress
+from .user_regularizer import user_penalty
 
 _WHOLE_STEP = Pace(1.0, 0.0, 0.0)
 
@@ -107,9 +109,13 @@ class ConditionalGradient:
         return user_penalty(self._problem, self._problem.layout.restore(plan), plan.dtype)
 
     def _move(self, share: float) -> None:
-        self._plan *= 1 - share
-        self._goal *= share
-        self._plan += self._goal
+        def mix(rows: slice) -> None:
+            plan, goal = self._plan[rows], self._goal[rows]
+            plan *= 1 - share
+            goal *= share
+            plan += goal
+
+        for_each_panel(self._plan, mix)
         self._mapped += share * (self._goal_mapped - self._mapped)
         self.sinkhorn.kernel.n_passes += 1
 

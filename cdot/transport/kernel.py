@@ -80,6 +80,18 @@ def over_rows(
     return share_out(loop, shape[0], int(shape[0] * shape[1] * work) * isinstance(like, np.ndarray))
 
 
+def for_each_panel(matrix: Array, visit: Callable[[slice], None]) -> None:
+    """Visit the rows in threads, and few enough at a time that temporaries stay in cache."""
+    height = panel_height(matrix, matrix.shape[1])
+
+    def loop(start: int, stop: int) -> int:
+        for rows, _ in cut_rows(start, stop, height, ()):
+            visit(rows)
+        return 0
+
+    over_rows(matrix, matrix.shape, loop, work=0.3)
+
+
 class Kernel:
     """K, with each row's largest entry at 1. `peaks` are known once a pass has read it."""
 

@@ -1,11 +1,8 @@
 """The terms of J in the paper's equation 6, each as a value and a gradient."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from . import checks
 from .arrays import Array, cast, namespace, row_dots
-from .problem import Problem
 
 SMOOTHING = 1e-15
 """Added to each entry inside a group's norm, so that an empty group has a gradient."""
@@ -35,15 +32,3 @@ def time_row_gradient(low_rank: Array, anchor: Array, time_reg: float) -> Array:
     so it is convex, and lies above the linear function that these two make for any `low_rank`.
     """
     return -row_dots(low_rank, anchor + low_rank / (4 * time_reg))
-
-
-def user_penalty(problem: Problem, user_plan: Array, dtype: Any) -> tuple[float, Array]:
-    """The value and gradient of the user's regularizer, in the solver's units and order."""
-    assert problem.regularizer is not None
-    layout = problem.layout
-    gradient = problem.regularizer.gradient(user_plan)
-    gradient = checks.as_shaped(
-        "The regularizer's gradient", gradient, user_plan, layout.shape, "as the plan has"
-    )
-    value = float(problem.regularizer.value(user_plan)) / (problem.reg * layout.mass)
-    return value, cast(layout.select(gradient), dtype) / problem.reg

@@ -11,8 +11,9 @@ from .arrays import Array, cast, row_dots, safe_log
 from .kernel import ClassGradient, StoredKernel, StreamedKernel
 from .pace import CURVATURE_MEMORY, Pace, stride
 from .passes import RowState
-from .regularizers import SMOOTHING, user_penalty
+from .regularizers import SMOOTHING
 from .sinkhorn import Sinkhorn
+from .user_regularizer import user_penalty
 
 # An empty group keeps about this norm, which outweighs the smoothing in the certificate.
 _EMPTY_NORM = 100 * SMOOTHING
