@@ -34,18 +34,19 @@ def stream_of(seed: int) -> cdot.datasets.Stream:
 
 
 class Run:
-    def __init__(self, method: str, seed: int, alignment: float, n_episodes: int, out: Path):
-        self.name, self.seed, self.out = f"{method}_{alignment:g}_{seed}", seed, out
+    def __init__(self, method: str, seed: int, alignment: float, options: argparse.Namespace):
+        self.name, self.seed, self.out = f"{method}_{alignment:g}_{seed}", seed, options.out
         stream = stream_of(seed)
         self.model = getattr(pcada, method)(
             preset="paper", episodes=0, alignment=alignment, random_state=seed
         ).fit(stream.X, stream.y, stream.warmup)
+        self.model.set_params(batch_size=options.batch_size)
         self.source = self.model._read(stream.X)
         self.labels = torch.as_tensor(stream.y, dtype=torch.int64)
         domains = [self.model._read(batch) for batch in stream.warmup]
         settings, learner = self.model._settings(), deepcopy(self.model.model_)
         self.trainer = MetaTrainer(learner, settings, self.source, self.labels, domains)
-        self.episodes = self.trainer.episodes(n_episodes, seed)
+        self.episodes = self.trainer.episodes(options.episodes, seed)
         self.queue = torch.cuda.Stream() if learner.network.can_replay else None
         self.save()
         # A CUDA graph is recorded while no other thread works.
@@ -67,7 +68,7 @@ class Run:
 
 def train(options: argparse.Namespace) -> None:
     settings = product(options.methods, options.seeds, options.alignment)
-    runs = [Run(*setting, options.episodes, options.out) for setting in settings]
+    runs = [Run(*setting, options) for setting in settings]
     started = time.perf_counter()
 
     def follow(run: Run) -> None:
@@ -128,6 +129,7 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--alignment", nargs="+", type=float, default=[1.0])
     parser.add_argument("--episodes", type=int, default=42_500)
+    parser.add_argument("--batch-size", type=int, help="of an episode; pre-training keeps 64")
     parser.add_argument("--points", type=int, default=10)
     parser.add_argument("--out", type=Path, default=Path("results/pcada-curve"))
     options = parser.parse_args()
