@@ -68,7 +68,10 @@ class Source:
             site: Reference.of(family, torch.cat(measured[site]), members)
             for site, family in by_site.items()
         }
-        priors = (sharpened(proba, power).sum(axis=0) + 1) / sum(proba.shape)
+        counts = sharpened(proba, power).sum(axis=0)
+        # A row more for each absent class too would outweigh a small sample of a few classes.
+        counts += np.where(np.bincount(present, minlength=len(counts)), 1, 1 / len(counts))
+        priors = counts / counts.sum()
         return cls(
             references, present, priors, power, accuracy, confidence, len(rows), labels is not None
         )

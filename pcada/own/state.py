@@ -40,7 +40,7 @@ class AdaptationState:
     @classmethod
     def start(cls, aligner: Aligner, rows: Tensor) -> Self:
         return cls(
-            aligner, rows[:0].cpu().clone(), Alignment(), PriorEstimate.start(aligner.source.priors)
+            aligner, rows[:0].cpu().clone(), Alignment(), PriorEstimate.start(aligner.source)
         )
 
     @property
@@ -75,7 +75,7 @@ class AdaptationState:
         has_drifted = self.student is not None or strength > rules.min_strength
         if rules.steps and has_drifted and has_lost_its_clusters(source, mix, rules):
             student = self.student or Student(
-                self.aligner.network, PriorEstimate.start(mix.usual), self.like
+                self.aligner.network, PriorEstimate.start(source), self.like
             )
             student = student.after(rows, mix, rules, keys)
         now = replace(now, student=student)

@@ -101,7 +101,7 @@ class Student:
             _train(network, rows, labels, kept, rules)
             logits = _take_statistics(network, rows)
             proba = calibrated(logits, 1)
-        mix = replace(PriorEstimate.start(aligned.usual), recent=calibrated(logits, self.POWER))
+        mix = aligned.restarted(calibrated(logits, self.POWER))
         taught = type(self)(network, mix, rows[:0].clone(), is_trained=True)
         if not self.is_trained:
             return taught

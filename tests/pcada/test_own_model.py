@@ -337,3 +337,24 @@ def test_a_frames_columns_are_matched_by_name(tmp_path):
     loaded = pcada.load(tmp_path / "model", model=model, device="cpu")
     reordered = loaded.predict_proba(frame[["c", "a", "b"]])
     np.testing.assert_allclose(reordered, loaded.predict_proba(frame), atol=1e-6)
+
+
+def test_classes_that_the_source_lacks_gain_no_prior():
+    rng, n_classes = np.random.default_rng(0), 500
+
+    def logits(labels):
+        noise = rng.normal(size=(len(labels), n_classes))
+        return np.float32(9 * np.eye(n_classes)[labels] + noise)
+
+    def after(X):
+        return pcada.DriftAdapter(model=nn.Identity()).fit(source).adapt(X)
+
+    truth = np.arange(64) % 4
+    source, confusable = logits(truth), logits(truth)
+    assert not after(logits(truth)).history_[-1].weights["class shares"]
+
+    confusable[:, 7] = confusable.max(axis=1) - 0.5
+    np.testing.assert_array_equal(after(confusable).predict(confusable), truth)
+
+    shares = after(logits(0 * truth)).history_[-1].class_shares
+    assert shares[0] > 0.9 * sum(shares[:4])
