@@ -8,7 +8,7 @@ from numba.extending import overload, register_jitable
 from .arrays import Array, namespace
 from .intrinsics import OPTIONS, compiled, larger, log
 from .pace import Pace, row_curvature, row_sensitivity, stride
-from .passes import RowState
+from .passes import LIFT, RowState
 from .regularizers import SMOOTHING
 from .threads import ROWS_PER_PARTIAL_SUM, share_out
 
@@ -161,7 +161,7 @@ def _along_line(
     start: int, stop: int, plan: Array, goal: Array, ends: Array, share: float
 ) -> Array:
     real, width = plan.dtype.type, plan.shape[1]
-    tiny, sums = np.finfo(real).tiny, np.zeros(4)
+    tiny, sums = real(np.finfo(real).tiny * LIFT), np.zeros(4)
     for group, end in enumerate(ends):
         first = ends[group - 1] if group else 0
         if not start <= (first + end) // 2 < stop:
@@ -171,13 +171,14 @@ def _along_line(
             here, there = plan[i], goal[i]
             distance = divergence = slope = real(0)
             for j in range(width):
-                direction = there[j] - here[j]
-                trial = larger(here[j] + share * direction, real(0))
-                ratio = log((trial + tiny) / (there[j] + tiny))
+                origin, aim = here[j] * real(LIFT), there[j] * real(LIFT)
+                direction = aim - origin
+                trial = larger(origin + share * direction, real(0))
+                ratio = log((trial + tiny) / (aim + tiny))
                 distance += abs(direction)
                 divergence += trial * ratio
                 slope += direction * ratio
-                trial += real(SMOOTHING)
+                trial += real(SMOOTHING * LIFT)
                 squares[j] += trial * trial
                 slopes[j] += trial * direction
             sums[0] += distance
@@ -185,7 +186,7 @@ def _along_line(
             sums[2] += slope
         for j in range(width):
             sums[3] += slopes[j] / np.sqrt(squares[j])
-    return sums
+    return sums / LIFT
 
 
 @compiled
@@ -199,18 +200,18 @@ def _read_gradient(
     held: Array,
     velocity: Array,
 ) -> Array:
-    real, sums = plan.dtype.type, np.zeros(5)
-    tiny = np.finfo(real).tiny
+    # In float32 these products of small numbers are denormal, which Intel's CPUs are slow at.
+    wide, tiny, sums = np.float64, np.finfo(plan.dtype.type).tiny, np.zeros(5)
     for i in range(start, stop):
-        linear = square = along = rise = run = real(0)
+        linear = square = along = rise = run = 0.0
         for j in range(plan.shape[1]):
-            mass, residual = plan[i, j], gradient[i, j] - held[i, j]
-            change = mass - last_plan[i, j]
-            linear += mass * held[i, j]
+            mass, slope, here = wide(plan[i, j]), wide(gradient[i, j]), wide(held[i, j])
+            residual, change = slope - here, mass - last_plan[i, j]
+            linear += mass * here
             square += mass * residual * residual
             along += mass * residual * velocity[i, j]
-            rise += change * (gradient[i, j] - last_gradient[i, j])
-            run += change * log((mass + tiny) / (last_plan[i, j] + tiny))
+            rise += change * (slope - last_gradient[i, j])
+            run += change * log((plan[i, j] + tiny) / (last_plan[i, j] + tiny))
         for k, value in enumerate((linear, square, along, rise, run)):
             sums[k] += value
     return sums

@@ -17,7 +17,7 @@ from .regularizers import class_gradient, time_gradient, time_penalty
 LOG_FLOOR = -60.0
 """Kernel entries stay above exp(LOG_FLOOR): no column is ever empty, and none is denormal."""
 LIFT = 2.0**40
-"""Entries of a plan are multiplied by this before they are squared, so as not to underflow."""
+"""Entries of a plan are multiplied by this before a product of two, so as not to underflow."""
 _SHORT_SUM = 1024
 
 
