@@ -61,6 +61,11 @@ def panel_height(like: Array, width: int, budget: float = math.inf) -> int:
     return max(entries // width, min(_FEWEST_ROWS, _MOST_ENTRIES // width), 1)
 
 
+def stored_panel_height(matrix: Array) -> int:
+    """A panel's temporaries stay smaller than a large matrix."""
+    return panel_height(matrix, matrix.shape[1], max(matrix.nbytes, 2**25))
+
+
 def cut_rows(
     start: int, stop: int, height: int, classes: Sequence[slice]
 ) -> Iterator[tuple[slice, int]]:
@@ -82,7 +87,7 @@ def over_rows(
 
 def for_each_panel(matrix: Array, visit: Callable[[slice], None]) -> None:
     """Visit the rows in threads, and few enough at a time that temporaries stay in cache."""
-    height = panel_height(matrix, matrix.shape[1])
+    height = stored_panel_height(matrix)
 
     def loop(start: int, stop: int) -> int:
         for rows, _ in cut_rows(start, stop, height, ()):

@@ -6,7 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from .arrays import Array, cast, namespace
-from .kernel import ClassGradient, Kernel, Logits, cut_rows, over_rows, panel_height
+from .kernel import (
+    ClassGradient,
+    Kernel,
+    Logits,
+    cut_rows,
+    for_each_panel,
+    over_rows,
+    stored_panel_height,
+)
 from .memory import check_memory
 from .problem import Problem
 
@@ -75,13 +83,8 @@ class StoredPlan(Plan):
     matrix: Array
     is_users: bool = False
 
-    @property
-    def _height(self) -> int:
-        """A panel's temporaries stay smaller than a large plan."""
-        return panel_height(self.matrix, self.matrix.shape[1], max(self.matrix.nbytes, 2**25))
-
     def panels(self, start: int, stop: int, dtype: Any) -> Iterator[tuple[slice, int, Array]]:
-        xp, height = namespace(self.matrix), self._height
+        xp, height = namespace(self.matrix), stored_panel_height(self.matrix)
         for rows, group in cut_rows(start, stop, height, self.problem.classes):
             if not self.is_users:
                 yield rows, group, xp.astype(self.matrix[rows], dtype, copy=True)
@@ -97,8 +100,11 @@ class StoredPlan(Plan):
 
     def add_outer(self, left: Array, right: Array) -> None:
         left, right = cast(left, self.matrix.dtype), cast(right, self.matrix.dtype)
-        for rows, _ in cut_rows(0, len(left), self._height, ()):
+
+        def add(rows: slice) -> None:
             self.matrix[rows] += left[rows, None] * right
+
+        for_each_panel(self.matrix, add)
 
     def for_user(self) -> Array:
         return self.matrix if self.is_users else self.problem.layout.restore(self.matrix)
