@@ -1,4 +1,4 @@
-"""Every tunable number of the default tracker."""
+"""The tunable numbers of the drift models and their weights. The monitor's are beside its code."""
 
 from dataclasses import dataclass, fields
 

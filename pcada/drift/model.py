@@ -152,7 +152,7 @@ class CorrectedModel(Model):
     def _divergence(self, probabilities: Tensor, undone: Tensor) -> float:
         """Far from its data a network may give every row one class, and be sure of it.
 
-        So new class shares are believed only as far as they account for the batch's mean.
+        So new class priors are believed only as far as they explain the batch's mean.
         """
         seen = predicted_shares(probabilities)
         change = (seen - self.shares.cpu()).abs().sum().item() / 2
